@@ -1,0 +1,48 @@
+"""Relabel, encode and strip the elements of a data set from a declarative spec."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tfx_remap.errors import RemapError
+
+if TYPE_CHECKING:
+    from tfx_remap import steps
+    from tfx_remap.component.component import Remap
+    from tfx_remap.engine.api import apply, run
+    from tfx_remap.serving.graph import load
+    from tfx_remap.serving.verify import verify
+    from tfx_remap.spec import Feature, Spec
+
+__version__ = "0.1.0"
+__all__ = ["Feature", "Remap", "RemapError", "Spec", "apply", "load", "run", "steps", "verify"]
+
+# TensorFlow, Beam and TFX take seconds to import, so each name loads on first use.
+_HOMES = {
+    "Feature": "spec",
+    "Spec": "spec",
+    "Remap": "component.component",
+    "apply": "engine.api",
+    "run": "engine.api",
+    "load": "serving.graph",
+    "verify": "serving.verify",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "steps":
+        return importlib.import_module("tfx_remap.steps")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tfx_remap' has no attribute {name!r}")
+    try:
+        return getattr(importlib.import_module(f"tfx_remap.{_HOMES[name]}"), name)
+    except ModuleNotFoundError as error:
+        if error.name != "tfx":
+            raise
+        raise MissingExtraError(
+            "Remap is a TFX component, and TFX is not installed. Install the extra: "
+            "pip install 'tfx_remap[tfx]'. tfx_remap.run and the command line work without it."
+        ) from None
+
+
+class MissingExtraError(RemapError, ImportError):
+    """An optional dependency is not installed."""

@@ -1,0 +1,15 @@
+"""What differs between the supported versions of Beam and pyarrow, and tfx_bsl's one unexported class."""
+
+import pyarrow as pa
+from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
+
+__all__ = ["LOCAL_RUNNER", "ExamplesToRecordBatchDecoder", "sum_by"]
+
+# The default runner of Beam 2.79 tries to download Prism. This one works offline on every version.
+LOCAL_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
+
+
+def sum_by(table: pa.Table, key: str, value: str) -> pa.Table:
+    """pyarrow 10 puts the key after the sum, and later versions put it first."""
+    summed = table.group_by(key).aggregate([(value, "sum")])
+    return pa.table({key: summed[key], value: summed[f"{value}_sum"]})

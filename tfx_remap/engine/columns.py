@@ -1,0 +1,101 @@
+"""Arrow list columns: one list of values for each row, as in tf.Example."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow as tf
+from tensorflow_metadata.proto.v0 import schema_pb2
+
+from tfx_remap.errors import RemapError, show
+from tfx_remap.graph.raw_schema import columns_of
+from tfx_remap.steps.rows import AnyTensor
+
+VALUE_TYPES = {schema_pb2.INT: pa.int64(), schema_pb2.FLOAT: pa.float32(), schema_pb2.BYTES: pa.large_binary()}
+
+
+def lengths(column: pa.Array) -> np.ndarray:
+    return pc.list_value_length(column).fill_null(0).to_numpy()
+
+
+def from_lengths(values: pa.Array, sizes: np.ndarray) -> pa.LargeListArray:
+    return pa.LargeListArray.from_arrays(np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64), values)
+
+
+def owners(column: pa.Array) -> np.ndarray:
+    """Each value's row."""
+    return np.repeat(np.arange(len(column)), lengths(column))
+
+
+def to_numpy(values: pa.Array) -> np.ndarray:
+    return values.to_numpy(zero_copy_only=False)
+
+
+def to_batch(columns: Mapping[str, pa.Array]) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+
+
+def of_batch(batch: pa.RecordBatch) -> dict[str, pa.Array]:
+    return dict(zip(batch.schema.names, batch.columns, strict=True))
+
+
+def to_arrow(tensor: tf.Tensor) -> pa.Array:
+    """All of a tensor's values, laid flat."""
+    return pa.array(np.asarray(tensor).ravel(), pa.large_binary() if tensor.dtype == tf.string else None)
+
+
+def to_tensor(name: str, feature: Any, columns: Mapping[str, pa.Array]) -> AnyTensor:
+    """What tf.io.parse_example would give for a batch whose rows all fit `feature`."""
+    column, *others = (columns[key] for key in columns_of(name, feature))
+    values, sizes = to_numpy(column.flatten()), lengths(column)
+    if isinstance(feature, tf.io.FixedLenFeature):
+        if feature.default_value is not None:
+            filled = np.array(
+                tf.broadcast_to(tf.constant(feature.default_value, feature.dtype), [len(sizes), *feature.shape])
+            )
+            filled[sizes > 0] = values.reshape([-1, *feature.shape])
+            values = filled
+        return tf.constant(values.reshape([len(sizes), *feature.shape]), feature.dtype)
+    values = tf.constant(values, feature.dtype)
+    if isinstance(feature, tf.io.VarLenFeature):
+        return tf.RaggedTensor.from_row_lengths(values, sizes, validate=False).to_sparse()
+    if isinstance(feature, tf.io.SparseFeature):
+        indices = np.stack([owners(column), *(to_numpy(index.flatten()) for index in others)], axis=1)
+        return tf.sparse.reorder(tf.SparseTensor(indices, values, [len(sizes), *feature.size]))
+    for partition in reversed(feature.partitions):
+        if hasattr(partition, "length"):
+            values, sizes = tf.reshape(values, [-1, partition.length, *values.shape[1:]]), sizes // partition.length
+        else:
+            inner = columns[partition.key]
+            values = tf.RaggedTensor.from_row_lengths(values, to_numpy(inner.flatten()))
+            sizes = lengths(inner)
+    return tf.RaggedTensor.from_row_lengths(values, sizes, validate=False).with_row_splits_dtype(
+        feature.row_splits_dtype
+    )
+
+
+def from_tensor(name: str, feature: Any, tensor: AnyTensor, rows: int) -> dict[str, pa.Array]:
+    """The columns from which tf.io.parse_example reads `tensor` back as `feature`."""
+    keys = columns_of(name, feature)
+    if isinstance(tensor, tf.SparseTensor):
+        indices = np.asarray(tensor.indices)
+        order = np.argsort(indices[:, 0], kind="stable")
+        sizes = np.bincount(indices[:, 0], minlength=rows)
+        parts = [to_arrow(tensor.values).take(order), *(pa.array(indices[order, i]) for i in range(1, len(keys)))]
+        columns = [from_lengths(part, sizes) for part in parts]
+    elif isinstance(tensor, tf.RaggedTensor):
+        splits, columns = np.asarray(tensor.row_splits, np.int64), []
+        while isinstance(tensor := tensor.values, tf.RaggedTensor):
+            if tensor.uniform_row_length is None:
+                columns.append(pa.LargeListArray.from_arrays(splits, np.asarray(tensor.row_lengths(), np.int64)))
+            splits = np.asarray(tensor.row_splits, np.int64)[splits]
+        columns.insert(0, pa.LargeListArray.from_arrays(splits * tensor.shape[1:].num_elements(), to_arrow(tensor)))
+    else:
+        columns = [from_lengths(to_arrow(tensor), np.full(len(tensor), tensor.shape[1:].num_elements()))]
+    if len(columns[0]) != rows:
+        raise RemapError(
+            f"The output {show(name)} has {len(columns[0])} rows for {rows} input rows. Keep one for each."
+        )
+    return dict(zip(keys, columns, strict=True))

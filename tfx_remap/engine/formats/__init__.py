@@ -1,0 +1,29 @@
+"""The kinds of input file."""
+
+import os
+
+from tfx_remap.engine.formats.base import Format
+from tfx_remap.engine.formats.tables import Csv, ImageFolder, JsonLines, Parquet
+from tfx_remap.engine.formats.tfrecord import TfRecord
+
+FORMATS: dict[str, Format] = {
+    "tfrecord": TfRecord(),
+    "csv": Csv(),
+    "jsonl": JsonLines(),
+    "parquet": Parquet(),
+    "images": ImageFolder(),
+}
+_BY_SUFFIX = {
+    **dict.fromkeys((".csv", ".tsv"), "csv"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".tfrecord", ".tfrecords", ".tfrec", ".record"), "tfrecord"),
+}
+
+
+def format_of(path: str) -> str | None:
+    """By the file's name. Shards such as data-00000-of-00004 and bare .gz files are TFRecords."""
+    name = os.path.basename(path).lower()
+    named = _BY_SUFFIX.get(os.path.splitext(name.removesuffix(".gz"))[1])
+    named = named or next((kind for suffix, kind in _BY_SUFFIX.items() if f"{suffix}-" in name), None)
+    return named or ("tfrecord" if name.endswith(".gz") or "-of-0" in name else None)

@@ -1,0 +1,144 @@
+"""Infers a schema from all of the input, where the caller gives none."""
+
+import collections
+import functools
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import apache_beam as beam
+import pyarrow as pa
+from tensorflow_metadata.proto.v0 import schema_pb2
+
+from tfx_remap import paths
+from tfx_remap.engine import columns
+from tfx_remap.engine.formats import FORMATS, conversion
+from tfx_remap.engine.formats.base import Block
+from tfx_remap.engine.inputs import Share
+from tfx_remap.engine.workers import Workers
+from tfx_remap.errors import RemapError, show
+from tfx_remap.graph.raw_schema import RawSchema
+from tfx_remap.spec import Spec
+from tfx_remap.text.delimited import DECIMAL_COMMA
+
+# A number with a leading zero or a plus sign is a code, and so is one too long for int64.
+_INTEGER = r"^(0|-?[1-9]\d{0,17}|-?[1-8]\d{18})$"
+_DECIMAL = r"^(-?(0|[1-9]\d{0,17})(\.\d*)?(e[-+]\d\d)?|[-+]?((0|[1-9]\d*)\.\d*|\.\d+)([eE][-+]?\d+)?|-?[iI]nf)$"
+_COMMA_NUMBER = rf"^({DECIMAL_COMMA}|-?\d{{1,3}}(,\d{{3}})+(\.\d+)?|-?\d+(\.\d+)?)$"
+
+
+@dataclass
+class _Facts:
+    """About one column."""
+
+    kinds: collections.Counter[str] = field(default_factory=collections.Counter)
+    lengths: set[int] = field(default_factory=set)
+    rows: int = 0
+    has_gaps_as_number: bool = False
+
+    def add(self, other: "_Facts") -> None:
+        self.kinds += other.kinds
+        self.lengths = {pick(self.lengths | other.lengths) for pick in (min, max) if self.lengths | other.lengths}
+        self.rows += other.rows
+        self.has_gaps_as_number |= other.has_gaps_as_number
+
+
+_Survey = tuple[int, dict[str, _Facts]]
+
+
+def infer_schema(spec: Spec, shares: Sequence[Share], workers: Workers) -> RawSchema:
+    path = os.path.join(workers.staging, "inferred_schema")
+    is_typed = all(share.source.format == "tfrecord" for share in shares)
+    with workers.pipeline() as pipeline:
+        _ = (
+            pipeline
+            | "Shares" >> beam.Create(shares)
+            | "Survey" >> beam.Map(_survey, workers)
+            | "Merge" >> beam.CombineGlobally(_merge)
+            | "WriteSchema" >> beam.Map(_write_schema, spec, is_typed, path, workers)
+        )
+    return RawSchema(schema_pb2.Schema.FromString(paths.read_bytes(path)))
+
+
+def survey_chunk(format_name: str, chunk: list[Block]) -> _Survey:
+    surveys = []
+    for found in FORMATS[format_name].natural_columns(chunk):
+        rows = max(map(len, found.values()), default=0)
+        surveys.append((rows, {name: _facts(column, format_name == "csv") for name, column in found.items()}))
+    return _merge(surveys)
+
+
+def _survey(share: Share, workers: Workers) -> _Survey:
+    with workers.reporting_errors():
+        return _merge(
+            workers.map(
+                functools.partial(survey_chunk, share.source.format),
+                workers.watched("Inferring the schema", share.chunks()),
+            )
+        )
+
+
+def _facts(column: pa.Array, is_untyped: bool) -> _Facts:
+    sizes = columns.lengths(column)
+    facts = _Facts(lengths={int(sizes.min()), int(sizes.max())} if len(sizes) else set(), rows=len(sizes))
+    if not sizes.any():
+        return facts
+    kind = column.type.value_type
+    if is_untyped:
+        cells = conversion.number_cells(column).flatten()
+        facts.has_gaps_as_number = len(cells) < sizes.sum()
+        patterns = {"int": _INTEGER, "float": f"{_DECIMAL}|{_INTEGER}", "commas": _COMMA_NUMBER}
+        name = next((name for name, pattern in patterns.items() if conversion.matches(cells, pattern).all()), "text")
+        name = "text" if name == "commas" and not conversion.matches(cells, ",").any() else name
+        facts.kinds[name] = len(cells)
+    else:
+        facts.kinds["int" if pa.types.is_integer(kind) else "float" if pa.types.is_floating(kind) else "text"] = len(
+            sizes
+        )
+    return facts
+
+
+def _merge(surveys: Iterable[_Survey]) -> _Survey:
+    total, merged = 0, collections.defaultdict(_Facts)  # type: ignore[var-annotated]
+    for rows, survey in surveys:
+        total += rows
+        for name, facts in survey.items():
+            merged[name].add(facts)
+    return total, dict(merged)
+
+
+def _write_schema(survey: _Survey, spec: Spec, is_typed: bool, path: str, workers: Workers) -> None:
+    with workers.reporting_errors():
+        paths.write(path, schema_of(survey, spec, is_typed).SerializeToString())
+
+
+def schema_of(survey: _Survey, spec: Spec, is_typed: bool) -> schema_pb2.Schema:
+    """`is_typed` says that a value cannot change its type, so the commonest one is the column's."""
+    rows, found = survey
+    if not rows:
+        raise RemapError("The input has no readable rows to infer a schema from. Check it, or give a schema.")
+    schema = schema_pb2.Schema()
+    for name, facts in sorted(found.items()):
+        kinds = +facts.kinds
+        kind = next((kind for kind in ("text", "commas", "float", "int") if kind in kinds), "text")
+        kind = kinds.most_common(1)[0][0] if is_typed and kinds else kind
+        if kind == "commas":
+            _refuse_comma_numbers(name, spec)
+        feature = schema.feature.add(name=name, type={"int": "INT", "float": "FLOAT"}.get(kind, "BYTES"))
+        has_gaps = facts.rows < rows or (facts.has_gaps_as_number and feature.type != schema_pb2.BYTES)
+        longest = max(facts.lengths, default=0)
+        if longest and len(facts.lengths) == 1 and not has_gaps:
+            feature.presence.min_fraction = 1
+            feature.shape.dim.add(size=longest)
+        elif longest <= 1:
+            feature.value_count.min = feature.value_count.max = 1
+    return schema
+
+
+def _refuse_comma_numbers(name: str, spec: Spec) -> None:
+    """Such a column stays text, which is safe only if a step is going to read it as text."""
+    if name in spec.passed_through([name]) and not any(feature.source == name for feature in spec.outputs.values()):
+        raise RemapError(
+            f"The column {show(name)} holds numbers with commas, which may mark decimals or thousands. "
+            "Write them like 1234.5, or give a schema that calls the column BYTES."
+        )

@@ -1,0 +1,25 @@
+"""Everything that a worker needs to know about a run."""
+
+import os
+import uuid
+from dataclasses import dataclass
+
+from tfx_remap.engine.workers import Workers
+from tfx_remap.graph.raw_schema import RawSchema
+from tfx_remap.spec import Spec
+
+
+@dataclass(frozen=True)
+class Job:
+    spec: Spec
+    schema: RawSchema
+    """The graph's inputs, with those that `files` fills."""
+    files_root: str
+    workers: Workers
+
+    def staged(self, *parts: str) -> str:
+        return os.path.join(self.workers.staging, *parts)
+
+    def attempt_folder(self) -> str:
+        """A new folder. Beam may run a step twice, and only the attempt whose result it keeps is ever used."""
+        return self.staged("attempts", uuid.uuid4().hex)

@@ -1,0 +1,137 @@
+"""A whole run, from sources to finished artifacts in the staging folder."""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+import tensorflow as tf
+
+from tfx_remap import paths, spec_rules
+from tfx_remap.engine import analysis, application, inputs, user_function, vocabularies
+from tfx_remap.engine.formats import tfrecord
+from tfx_remap.engine.job import Job
+from tfx_remap.engine.programs import dry_trace
+from tfx_remap.engine.screening import row_filters
+from tfx_remap.errors import RemapError, listing, show, suggest
+from tfx_remap.graph import previous
+from tfx_remap.graph.raw_schema import RawSchema
+from tfx_remap.graph.transform_graph import find_graph
+from tfx_remap.spec import Spec
+from tfx_remap.steps import DecodeImage
+from tfx_remap.steps.scope import Trace
+
+
+@dataclass(frozen=True)
+class Staged:
+    """Finished artifacts that are still in the staging folder."""
+
+    graph: str
+    report: str
+    examples: dict[int, str]
+    """By span."""
+    rejected: str
+
+    def read_report(self) -> dict[str, Any]:
+        return json.loads(paths.read_text(os.path.join(self.report, "report.json")))
+
+
+def check(spec: Spec, schema: RawSchema) -> tuple[RawSchema, Trace]:
+    """Refuses a spec that does not fit the schema. Returns the graph's inputs, and a trace of its types."""
+    spec_rules.check_inputs(spec, schema.features)
+    for source in spec.files.values():
+        if schema.features[source].dtype != tf.string:
+            raise RemapError(f"`files`: {show(source)} holds numbers, not paths. Name the feature with the path.")
+    schema = schema.with_files(spec.files)
+    row_filters(spec, schema)
+    trace = dry_trace(spec, schema)
+    vocabularies.plans_of(spec.vocabularies, trace.tokens, {})
+    for name in spec.augment:
+        shape = trace.outputs[name].values.shape if name in trace.outputs else schema.type_specs[name].shape
+        if shape.rank != 4:
+            raise RemapError(f"`augment`: {show(name)} is not an image. Give it `decode_image` and `resize`.")
+    return schema, trace
+
+
+def share_out(spec: Spec, sources: Sequence[inputs.Source], workers: int) -> list[inputs.Share]:
+    decodes = any(isinstance(step, DecodeImage) for feature in spec.outputs.values() for step in feature.steps)
+    return inputs.share_out(sources, workers, is_costly=decodes or bool(spec.files))
+
+
+def execute(
+    job: Job,
+    sources: Sequence[inputs.Source],
+    analyze_splits: Sequence[str],
+    stored_splits: Sequence[str],
+    previous_graph: paths.AnyPath | None,
+    function: user_function.Function | None,
+) -> Staged:
+    """`job.schema` is the input's own. Every split in `sources` is checked and counted in the report."""
+    schema, trace = check(job.spec, job.schema)
+    job = Job(job.spec, schema, job.files_root, job.workers)
+    splits = list(dict.fromkeys(source.split for source in sources))
+    if job.spec.learnt_vocabularies or function:
+        if not analyze_splits:
+            raise RemapError(f"No split is named for analysis. Choose from: {listing(splits)}.")
+        for split in analyze_splits:
+            if split not in splits:
+                raise RemapError(
+                    f"There is no split {show(split)} to learn from. Name the splits to analyze. {suggest(split, splits)}"
+                )
+    earlier = previous.match(job.spec, find_graph(previous_graph), job.attempt_folder()) if previous_graph else {}
+    plans = vocabularies.plans_of(job.spec.vocabularies, trace.tokens, earlier)
+    shares = share_out(job.spec, sources, job.workers.count)
+    analyzed = [share for share in shares if share.source.split in analyze_splits]
+
+    def spec_graph(pipeline: beam.Pipeline) -> beam.PCollection:
+        return analysis.save_graph(pipeline, job, analyzed, plans)
+
+    if function is None:
+        return _apply(job, shares, stored_splits, spec_graph)
+    # tft traces the user's function while the pipeline is built, and by then the spec's widths must be known.
+    pointer = job.staged("spec_graph")
+    with job.workers.pipeline() as pipeline:
+        _ = spec_graph(pipeline) | "Remember" >> beam.Map(lambda folder: paths.write(pointer, folder))
+    first = paths.read_text(pointer)
+    return _apply(job, shares, stored_splits, lambda p: user_function.save_graph(p, job, analyzed, first, function))
+
+
+def execute_with_graph(job: Job, sources: Sequence[inputs.Source], graph_dir: str) -> Staged:
+    shares = share_out(job.spec, sources, job.workers.count)
+    return _apply(job, shares, [source.split for source in sources], lambda p: p | "Graph" >> beam.Create([graph_dir]))
+
+
+def _apply(
+    job: Job,
+    shares: Sequence[inputs.Share],
+    stored_splits: Sequence[str],
+    graph: Callable[[beam.Pipeline], beam.PCollection],
+) -> Staged:
+    try:
+        with job.workers.pipeline() as pipeline:
+            application.apply_graph(graph(pipeline), job, shares, stored_splits)
+    finally:
+        application.forget_program()
+    result = json.loads(paths.read_text(job.staged(application.RESULT_FILE)))
+    examples = {span: job.staged(f"examples-{span}") for span in sorted({share.source.span for share in shares})}
+    for span, folder in examples.items():
+        tf.io.gfile.makedirs(folder)
+        for split in dict.fromkeys(stored_splits):
+            shards = [s for s in result["shards"] if (s["split"], s["span"]) == (split, span) and s.get("rows_out")]
+            _gather(shards, application.EXAMPLES, f"{folder}/Split-{split}/transformed_examples", ".gz")
+    rejected = job.staged("rejected")
+    for split in dict.fromkeys(share.source.split for share in shares):
+        shards = [shard for shard in result["shards"] if shard["split"] == split and shard.get("rows_rejected")]
+        _gather(shards, application.REJECTED, f"{rejected}/Split-{split}/rejected_examples", ".gz")
+        _gather(shards, application.REASONS, f"{rejected}/Reasons-{split}/rejected_examples", ".jsonl")
+    return Staged(result["graph"], result["report"], examples, rejected)
+
+
+def _gather(shards: list[dict[str, Any]], name: str, prefix: str, suffix: str) -> None:
+    """Numbers the shards. With none, one empty file keeps the split readable."""
+    for number, shard in enumerate(shards):
+        paths.move(os.path.join(shard["folder"], name), f"{prefix}-{number:05}-of-{len(shards):05}{suffix}")
+    if not shards and suffix == ".gz":
+        paths.write(f"{prefix}-00000-of-00001{suffix}", tfrecord.compressed([]))

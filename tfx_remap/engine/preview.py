@@ -1,0 +1,116 @@
+"""A look at the first rows, in this process and with no Beam job."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tfx_remap import paths
+from tfx_remap.engine import analysis, inference, inputs, pipeline, vocabularies
+from tfx_remap.engine.api import reading_images
+from tfx_remap.engine.formats.base import Block
+from tfx_remap.engine.job import Job
+from tfx_remap.engine.programs import GraphProgram
+from tfx_remap.engine.screening import Outcome, Screen
+from tfx_remap.engine.workers import Workers
+from tfx_remap.errors import RemapError
+from tfx_remap.graph.raw_schema import RawSchema
+from tfx_remap.graph.transform_graph import TransformGraph
+from tfx_remap.graph.writer import write_graph
+from tfx_remap.spec import Spec, SpecLike
+from tfx_remap.steps.tables import scratch_folder
+from tfx_remap.steps.vocabulary_file import VocabularyFile
+
+_SAMPLE_FILES = 256
+
+Row = dict[str, list[Any]]
+
+
+@dataclass(frozen=True)
+class Preview:
+    rows: list[tuple[Row, Row]]
+    """Before and after."""
+    bad: list[str]
+    sampled: int
+    """How many rows the vocabularies were learnt from."""
+
+
+def output_types(given: SpecLike, data: Sequence[str], schema_path: str | None) -> dict[str, str]:
+    """Checks a spec against a schema. `n` is a list's length, and `ids` a learnt vocabulary's size."""
+    spec, _, schema = _opened(given, data, schema_path)
+    schema, trace = pipeline.check(spec, schema)
+    found = {
+        name: (t.dtype, t.shape[1:].as_list()) for name, t in schema.type_specs.items() if spec.passed_through([name])
+    }
+    for name, rows in trace.outputs.items():
+        shape = [*[None] * rows.is_list, *rows.values.shape[1:]]
+        hot = (
+            [step for step in spec.outputs[name].steps[-1:] if step.kind.endswith("_hot")]
+            if name in trace.provisional
+            else []
+        )
+        found[name] = (rows.dtype, [*shape[:-1], "ids"] if hot and not getattr(hot[0], "depth", None) else shape)
+    return {
+        name: f"{dtype.name} [{', '.join(str(side or 'n') for side in shape)}]"
+        for name, (dtype, shape) in sorted(found.items())
+    }
+
+
+def preview(
+    given: SpecLike, data: Sequence[str], schema_path: str | None, files_root: str, rows: int
+) -> tuple[Spec, Preview]:
+    spec, sources, schema = _opened(given, data, schema_path)
+    source, sample = _sample(sources, _SAMPLE_FILES if spec.files else inputs.CHUNK_ROWS)
+    schema, trace = pipeline.check(spec, schema)
+    tolerant = spec.replace(max_bad_rows=1)  # bad rows are shown, not raised
+    job = Job(tolerant, schema, paths.absolute(files_root), Workers((), scratch_folder(), count=1, threads=1))
+    plans = vocabularies.plans_of(spec.vocabularies, trace.tokens, {})
+    write_graph(folder := job.attempt_folder(), tolerant, schema, _learn(job, plans, source, sample))
+    program = GraphProgram(TransformGraph(folder), schema)
+    screen = Screen(tolerant, schema, job.files_root, program)
+    shown: list[tuple[Row, Row]] = []
+    bad: list[str] = []
+    for chunk in inputs.chunks(sample, screen.chunk_rows):
+        outcome = Outcome(source, chunk)
+        for batch, result in screen.good_batches(outcome):
+            sides = (batch.columns, program.stored_columns(batch.columns, result))
+            for row in range(min(len(batch), rows - len(shown))):
+                before, after = ({name: column[row].as_py() or [] for name, column in side.items()} for side in sides)
+                shown.append((before, after))
+        bad += [str(rejection) for rejection, _ in outcome.rejections()]
+    return spec, Preview(shown, bad, sum(len(block.numbers) for block in sample))
+
+
+def _opened(
+    given: SpecLike, data: Sequence[str], schema_path: str | None
+) -> tuple[Spec, list[inputs.Source], RawSchema]:
+    sources = inputs.find(data) if data else []
+    spec = reading_images(Spec.given(given), sources)
+    if schema_path:
+        return spec, sources, RawSchema.given(schema_path)
+    source, sample = _sample(sources, inputs.CHUNK_ROWS)
+    survey = inference.survey_chunk(source.format, sample)
+    return spec, sources, RawSchema(inference.schema_of(survey, spec, source.format == "tfrecord"))
+
+
+def _learn(
+    job: Job, plans: dict[str, vocabularies.Plan], source: inputs.Source, sample: list[Block]
+) -> dict[str, VocabularyFile]:
+    counting = analysis.Count(job, plans)
+    counting.setup()
+    counts = list(counting.count(source, sample))
+    files = {}
+    for name, plan in plans.items():
+        _, best = vocabularies.prune(((name, 0), [table for key, table in counts if key[0] == name]), plans)
+        files[name] = vocabularies.write(job.attempt_folder(), name, [best], plan)
+    return files
+
+
+def _sample(sources: Sequence[inputs.Source], rows: int) -> tuple[inputs.Source, list[Block]]:
+    for source in sorted(sources, key=lambda source: source.split != "train"):
+        if source.format == "images":  # a folder is usually one class, so each gives its share
+            folders = [inputs.Share(inputs.Source(source.split, "images", (folder,))) for folder in source.files[:rows]]
+            return source, [block for folder in folders for block in next(folder.chunks(rows // len(folders)))]
+        for chunk in itertools.islice(inputs.Share(source).chunks(rows), 1):
+            return source, chunk
+    raise RemapError("The input has no rows. Check it.")

@@ -1,0 +1,43 @@
+"""Sends this package to remote workers as Beam's --extra_package."""
+
+import importlib.metadata
+import io
+import os
+import tarfile
+from collections.abc import Mapping
+from typing import Any
+
+import tfx_remap
+from tfx_remap.steps.tables import scratch_folder
+
+_OWN_ENVIRONMENT = ("sdk_container_image", "worker_harness_container_image")
+
+
+def package_args(options: Mapping[str, Any]) -> list[str]:
+    """Nothing where the user supplies the workers' image, or the package itself."""
+    supplied = any(os.path.basename(path).startswith("tfx_remap") for path in options.get("extra_packages") or [])
+    if supplied or any(options.get(name) for name in _OWN_ENVIRONMENT):
+        return []
+    return [f"--extra_package={build_sdist(scratch_folder())}"]
+
+
+def build_sdist(folder: str) -> str:
+    """Packs the installed source, so that workers run the driver's very code."""
+    root = f"tfx_remap-{tfx_remap.__version__}"
+    needs = [need for need in importlib.metadata.requires("tfx_remap") or [] if "extra ==" not in need]
+    # A graph saved by one TensorFlow may not load in another.
+    needs += [f"{name}=={importlib.metadata.version(name)}" for name in ("tensorflow-transform", "tensorflow")]
+    setup = (
+        "import setuptools\n"
+        f"setuptools.setup(name='tfx_remap', version={tfx_remap.__version__!r}, install_requires={needs!r},\n"
+        "    packages=setuptools.find_packages(), package_data={'': ['*.html', '*.json', 'py.typed']})\n"
+    ).encode()
+    os.makedirs(folder, exist_ok=True)
+    path = os.path.join(folder, f"{root}.tar.gz")
+    with tarfile.open(path, "w:gz") as archive:
+        source = os.path.dirname(tfx_remap.__file__)
+        archive.add(source, f"{root}/tfx_remap", filter=lambda entry: None if "__pycache__" in entry.name else entry)
+        entry = tarfile.TarInfo(f"{root}/setup.py")
+        entry.size = len(setup)
+        archive.addfile(entry, io.BytesIO(setup))
+    return path

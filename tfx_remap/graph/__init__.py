@@ -1,0 +1,1 @@
+"""From a spec to TensorFlow graphs, and back from a saved one."""

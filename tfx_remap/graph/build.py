@@ -1,0 +1,156 @@
+"""Runs a spec's steps on a batch. Every interface gets its ops from here."""
+
+import contextlib
+from collections.abc import Collection, Iterator, Mapping
+
+import tensorflow as tf
+
+from tfx_remap import spec_rules
+from tfx_remap.errors import RemapError, located, show
+from tfx_remap.spec import Spec
+from tfx_remap.steps import Boxes, DecodeImage, MultiHot, OneHot, Pad, Relabel, Step, Vocabulary
+from tfx_remap.steps.images import ImageStep, decoded
+from tfx_remap.steps.lists import only_value
+from tfx_remap.steps.rows import Rows, count
+from tfx_remap.steps.scope import ProbeKind, Scope, Trace, op_name
+
+
+def build(spec: Spec, inputs: Mapping[str, Rows], trace: Trace, only: Collection[str] | None = None) -> dict[str, Rows]:
+    """The spec's outputs, or `only` some of them. Checks and probes are left in `trace`."""
+    wanted = [name for name in spec.outputs if only is None or name in only]
+    builders = {name: _FeatureBuilder(spec, name, inputs, trace) for name in wanted}
+    # Boxes go last, since they need their finished image.
+    for builder in sorted(builders.values(), key=lambda builder: builder.follows is not None):
+        if builder.follows and builder.follows not in spec.outputs:
+            trace.outputs[builder.follows] = inputs[builder.follows]
+        builder.run_until(spec_rules.split_at_alignment(builder.feature))
+        if not builder.is_aligned:
+            builder.finish()
+    for group in spec.aligned:
+        if group[0] in builders:
+            _align([builders[name] for name in group])
+            for name in group:
+                builders[name].finish()
+    return {name: trace.outputs[name] for name in wanted}
+
+
+def with_dependencies(spec: Spec, names: Collection[str]) -> set[str]:
+    """`names`, their partners, and the images that any of them follow."""
+    needed = {*names, *(other for name in names for other in spec_rules.partners(spec, name))}
+    followed = (spec_rules.boxes_step(spec.outputs[name]) for name in needed)
+    return needed | {boxes.image for boxes in followed if boxes}
+
+
+def inputs_read(spec: Spec, only: Collection[str] | None = None) -> list[str]:
+    names = spec.outputs if only is None else only
+    needed = sorted(with_dependencies(spec, [name for name in names if name in spec.outputs]))
+    return list(dict.fromkeys(spec.outputs[name].source if name in spec.outputs else name for name in needed))
+
+
+def enforce(trace: Trace) -> None:
+    for check in trace.checks:
+        check.enforce()
+
+
+class _FeatureBuilder:
+    def __init__(self, spec: Spec, name: str, inputs: Mapping[str, Rows], trace: Trace) -> None:
+        self.name, self.feature, self.trace = name, spec.outputs[name], trace
+        self.is_label = name in spec.labels
+        self.is_aligned = any(name in group for group in spec.aligned)
+        boxes = spec_rules.boxes_step(self.feature)
+        self.follows = boxes.image if boxes else None
+        self.rows = inputs[self.feature.source]
+        if self.is_aligned:  # a schema calls a list fixed when the sample happened to be
+            self.rows = self.rows.as_list().replace(at_most_one=False)
+        self._done, self._is_vectors = 0, False
+        # Only labels made of plain values have classes to report.
+        is_plain = not any(isinstance(step, ImageStep | Boxes) for step in self.feature.steps)
+        self._unprobed = {"before", "after"} if self.is_label and is_plain else set()
+
+    @contextlib.contextmanager
+    def scope(self, step: str) -> Iterator[Scope]:
+        with located(f"Feature {show(self.name)}, {step}"), tf.name_scope(op_name(f"{self.name} {step}")) as prefix:
+            self.trace.op_scopes[prefix] = (self.name, step)
+            yield Scope(self.trace, self.name, step)
+
+    def run_until(self, end: int) -> None:
+        for step in self.feature.steps[self._done : end]:
+            self._done += 1
+            with self.scope(f"step {self._done} ({step.kind})") as scope:
+                self._run(step, scope)
+
+    def _run(self, step: Step, scope: Scope) -> None:
+        if not isinstance(step, ImageStep):
+            self._decode()
+            self.rows = self.rows.widened()
+        if isinstance(step, Relabel | Vocabulary):
+            self._probe_once("before", scope)
+        if isinstance(step, OneHot | MultiHot | Pad):
+            self._probe_once("after", scope)
+        self.rows = step.apply(self.rows, scope)
+        if isinstance(step, Relabel) and self._unprobed:
+            self._is_vectors = isinstance(next(iter(step.entries().values())), list)
+        if isinstance(step, DecodeImage):
+            self.trace.unit_range.add(self.name)
+
+    def _decode(self) -> None:
+        if self.rows.undecoded:
+            self.rows = decoded(self.rows, self.trace.one_row)
+
+    def _probe_once(self, kind: ProbeKind, scope: Scope) -> None:
+        if kind in self._unprobed:
+            self._unprobed -= {kind, "before"}
+            scope.probe(kind, self.rows.values, is_vectors=self._is_vectors)
+
+    def finish(self) -> None:
+        self.run_until(len(self.feature.steps))
+        with self.scope("result") as scope:
+            self._decode()
+            if self.rows.dtype == tf.float64 and self.feature.steps:
+                raise RemapError("it is float64, which tf.Example cannot store. End it with `cast: {to: float32}`.")
+            self._probe_once("after", scope)
+            if self.is_label and self.rows.is_list and self.rows.at_most_one:
+                problem = "the label is missing. Add `fill_missing`, or allow such rows with `max_bad_rows`."
+                lengths = self.rows.lengths()
+                scope.check_rows(lengths == 0, tf.fill(tf.shape(lengths), "no value"), problem)
+                self.rows = only_value(self.rows.widened(), "" if self.rows.dtype == tf.string else -1, scope)
+        self.trace.outputs[self.name] = self.rows
+
+
+def _align(members: list[_FeatureBuilder]) -> None:
+    """Removes from each list what any other has lost."""
+    # The label, if there is one, takes the blame for unequal lengths, since a request may lack it.
+    members = sorted(members, key=lambda member: member.is_label)
+    lists = {member.name: member.rows.as_list() for member in members}
+    originals = {
+        name: Rows(rows.values, rows.survivors.first_splits) if rows.survivors else rows for name, rows in lists.items()
+    }
+    trace, first = members[0].trace, members[0].name
+    # A placeholder vocabulary drops nothing, so lengths can still be compared, but later checks cannot be trusted.
+    provisional = trace.provisional & set(lists)
+    trace.provisional -= provisional
+    for member in members:
+        with member.scope("aligned") as scope:
+            rows, original = lists[member.name], originals[member.name]
+            if member.name != first:
+                problem = (
+                    f"the list's length differs from that of {show(first)}. Give both one element for each object."
+                )
+                scope.check_rows(original.lengths() != originals[first].lengths(), original.lengths(), problem)
+            removers = [name for name in lists if name != member.name and lists[name].survivors]
+            if removers:
+                owners, positions = original.owners(), tf.cast(original.positions(), tf.int64)
+                if rows.survivors:
+                    owners, positions = (tf.gather(each, rows.survivors.positions) for each in (owners, positions))
+                kept = [_survives(lists[name], owners, positions) for name in removers]
+                member.rows = scope.keep(rows, tf.reduce_all(kept, axis=0))
+    if provisional:
+        trace.provisional.update(lists)
+
+
+def _survives(rows: Rows, owners: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+    """Whether `rows` still has the element at each position of each row. It is safe on unequal lengths."""
+    assert rows.survivors
+    splits, left = rows.survivors.first_splits, rows.survivors.positions
+    flags = tf.scatter_nd(left[:, None], tf.ones([count(left)], tf.int32), [splits[-1] + 1]) > 0
+    return tf.gather(flags, tf.minimum(tf.gather(splits, owners) + positions, splits[-1]))

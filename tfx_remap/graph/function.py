@@ -1,0 +1,93 @@
+"""`Spec.as_function`: a spec in plain tf.data, with no analysis and no saved graph."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tfx_remap import spec_rules
+from tfx_remap.errors import RemapError, listing, located, show
+from tfx_remap.graph import elements
+from tfx_remap.graph.augmentation import Augmenter
+from tfx_remap.graph.build import build, enforce, inputs_read
+from tfx_remap.spec import Spec
+from tfx_remap.steps import CentralCrop, Resize
+from tfx_remap.steps.rows import AnyTensor, Rows
+from tfx_remap.steps.scope import Trace
+from tfx_remap.steps.tables import Tables
+
+
+def as_function(
+    spec: Spec,
+    batched: bool | None,
+    names: Sequence[str] | None,
+    outputs: Sequence[str] | None,
+    training: bool,
+    seed: int | None,
+) -> Callable[..., Any]:
+    _check_usable(spec, batched)
+    tables = Tables()
+    augmenter = Augmenter(spec, seed) if training and spec.augment else None
+    read = inputs_read(spec)
+
+    def transform(features: elements.Features) -> elements.Features:
+        spec_rules.check_inputs(spec, features)
+        features = elements.with_files(spec, features)
+        results = {name: features[name] for name in spec.passed_through(features)}
+        changed = [name for name in augmenter.names() if name in results] if augmenter else []
+        one_row = _is_one_row(spec, features, [*read, *changed]) if batched is None else not batched
+        rows = {name: _as_rows(name, features[name], one_row) for name in [*read, *changed]}
+        trace = Trace(tables=tables, one_row=one_row)
+        with tf.name_scope("remap"):
+            made = build(spec, rows, trace)
+            enforce(trace)
+            if augmenter:
+                made = augmenter({**{name: rows[name] for name in changed}, **made}, trace.unit_range)
+        return results | {name: result.to_row() if one_row else result.to_batch() for name, result in made.items()}
+
+    traced = elements.in_graph(transform)
+    inputs = elements.given_inputs(spec, read or [*spec.files] or [*spec.augment])
+
+    @tf.autograph.experimental.do_not_convert
+    def remap(*parts: Any) -> Any:
+        return elements.map_element(traced, parts, inputs, names, outputs)
+
+    return remap
+
+
+def _check_usable(spec: Spec, batched: bool | None) -> None:
+    if learnt := spec.learnt_vocabularies:
+        raise RemapError(
+            f"The vocabulary {listing(learnt)} is learnt from the data, which as_function does not read. "
+            "List its `values`, or call tfx_remap.run and then map `load(...).transform`."
+        )
+    for key in ("drop_rows", "keep_rows", "max_bad_rows"):
+        if getattr(spec, key):
+            raise RemapError(f"as_function cannot remove rows, so it cannot honour `{key}`. Use Dataset.filter or run.")
+    by_row = [step.kind for feature in spec.outputs.values() for step in feature.steps if not step.elementwise]
+    if batched is None and (by_row or spec.aligned):
+        raise RemapError(
+            f"`{by_row[0] if by_row else 'aligned'}` works on whole rows, and shape [6] may be one row or six. "
+            "Pass batched=True or batched=False."
+        )
+
+
+def _is_one_row(spec: Spec, features: elements.Features, names: list[str]) -> bool:
+    """Only element-wise steps get here, so the answer matters just where there is no batch axis to spare."""
+    pixels = {f.source for f in spec.outputs.values() if f.steps and isinstance(f.steps[0], CentralCrop | Resize)}
+    pixels |= {name for name in spec.augment if not (name in spec.outputs and spec.outputs[name].steps)}
+
+    def lacks_batch_axis(name: str) -> bool:
+        tensor = features[name]
+        return tensor.shape.rank == (1 if isinstance(tensor, tf.SparseTensor) else 3 if name in pixels else 0)
+
+    return any(lacks_batch_axis(name) for name in names if hasattr(features[name], "shape"))
+
+
+def _as_rows(name: str, tensor: AnyTensor, one_row: bool) -> Rows:
+    with located(f"Input {show(name)}"):
+        if not hasattr(tensor, "dtype"):
+            raise RemapError("it is not a tensor. Flatten nested features into one dict.")
+        if tensor.dtype == tf.uint64 or tensor.dtype.is_complex:
+            raise RemapError(f"steps do not take {tensor.dtype.name}. Cast it to int64 or float32 first.")
+        return Rows.from_row(tensor) if one_row else Rows.from_batch(tensor)

@@ -1,0 +1,73 @@
+"""The spec as the function inside a transform graph: tft's tensors in and out, with assertions."""
+
+import functools
+from collections.abc import Callable, Collection, Mapping
+
+import tensorflow as tf
+import tensorflow_transform as tft
+
+from tfx_remap import spec_rules
+from tfx_remap.errors import located, show
+from tfx_remap.graph.build import build, inputs_read
+from tfx_remap.spec import Spec
+from tfx_remap.steps.rows import AnyTensor, Rows
+from tfx_remap.steps.scope import Trace, op_name
+
+
+def as_rows(
+    spec: Spec, inputs: Mapping[str, AnyTensor], singles: Collection[str], only: Collection[str] | None = None
+) -> dict[str, Rows]:
+    """The inputs that the spec's steps read. `singles` are the lists that have at most one value."""
+    rows = {}
+    for name in inputs_read(spec, only):
+        with located(f"Input {show(name)}"):
+            rows[name] = Rows.from_batch(inputs[name], name in singles)
+    return rows
+
+
+def transform(
+    spec: Spec,
+    inputs: Mapping[str, AnyTensor],
+    singles: Collection[str],
+    trace: Trace,
+    annotate_ids: bool = False,
+) -> dict[str, AnyTensor]:
+    """With `annotate_ids`, tft is told each id's range, for the schema that it infers."""
+    spec_rules.check_inputs(spec, inputs)
+    with tf.name_scope("remap"):
+        # Arguments are renamed when a function is saved, and checks and probes are found by name.
+        named = {
+            name: tf.nest.map_structure(tf.identity, inputs[name], expand_composites=True) for name in inputs_read(spec)
+        }
+        rows = as_rows(spec, named, singles)
+        outputs = {name: inputs[name] for name in spec.passed_through(inputs)}
+        for name, result in build(spec, rows, trace).items():
+            with tf.name_scope(op_name(f"{name} output")) as prefix:
+                trace.op_scopes[prefix] = (name, "output")
+                outputs[name] = _on_values(result.widened().to_stored(), tf.identity)
+                if annotate_ids and result.id_count:
+                    outputs[name] = _on_values(outputs[name], functools.partial(_annotated, size=result.id_count))
+        checked = {check.feature for check in trace.checks}
+        absent = {label: _is_absent(spec, label, rows) for label in spec.labels if label in checked}
+        for check in trace.checks:
+            check.enforce(waived=absent.get(check.feature))
+    return outputs
+
+
+def _is_absent(spec: Spec, label: str, rows: Mapping[str, Rows]) -> tf.Tensor:
+    """tft feeds 0 or "" for an input that a request leaves out, and a label's checks must let that pass."""
+    names = [label, *(other for other in spec_rules.partners(spec, label) if other in spec.labels)]
+    sources = [rows[spec.outputs[name].source].values for name in names]
+    blank = [tf.reduce_all(values == tf.zeros([], values.dtype)) for values in sources]
+    return functools.reduce(tf.logical_or, blank)
+
+
+def _on_values(tensor: AnyTensor, change: Callable[[tf.Tensor], tf.Tensor]) -> AnyTensor:
+    return tensor.with_values(change(tensor.values)) if isinstance(tensor, tf.SparseTensor) else change(tensor)
+
+
+def _annotated(ids: tf.Tensor, size: int) -> tf.Tensor:
+    # apply_vocabulary is tft's only public way to record a range. With a lookup_fn it reads no file.
+    return tft.apply_vocabulary(
+        ids, tf.constant(""), num_oov_buckets=1, lookup_fn=lambda values, _: (values, tf.constant(size, tf.int64))
+    )

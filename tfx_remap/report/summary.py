@@ -1,0 +1,137 @@
+"""Tallies to the content of report.json. docs/report.md describes it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfx_remap.errors import shorten
+from tfx_remap.graph.transform_graph import TransformGraph
+from tfx_remap.report.tally import Tally
+from tfx_remap.steps import Relabel, Vocabulary, lines
+from tfx_remap.steps.scope import Probe
+
+FORMAT_VERSION = 1
+ROW_COUNTS = ("rows_in", "rows_out", "rows_dropped", "rows_rejected")
+_MOST_CLASSES = 200
+_MOST_VALUES = 20
+
+
+def summarize(graph: TransformGraph, splits: Mapping[str, Tally]) -> dict[str, Any]:
+    order = sorted(splits, key=lambda split: (split != "train", split))
+    whole = Tally()
+    for split in order:
+        whole.add(splits[split])
+    names = {label: _class_names(graph, label) for label in graph.spec.labels}
+    return {
+        "format_version": FORMAT_VERSION,
+        "splits": {split: _split(splits[split], names) for split in order},
+        "mappings": [
+            _mapping(graph, probe, whole)
+            for probe in graph.manifest.probes
+            if probe.kind == "relabel" and (probe.feature, probe.step) in whole.hits
+        ],
+        "vocabularies": {
+            name: {
+                "ids": file.size,
+                "unknown_ids": file.buckets,
+                "added": file.added,
+                "first_added": _first_added(file.read(), file.added) if file.added else [],
+            }
+            for name, file in graph.manifest.vocabularies.items()
+        },
+        "images": whole.images,
+    }
+
+
+def _split(tally: Tally, names: Mapping[str, list[bytes | None] | None]) -> dict[str, Any]:
+    def totals(what: str) -> list[tuple[Any, int]]:
+        return sorted(((key[1:], count) for key, count in tally.totals.items() if key[0] == what and count), key=str)
+
+    labels = {
+        label: {
+            "before": _counted(tally.values.get(("before", label), after), _MOST_CLASSES),
+            "after": _counted(after, _MOST_CLASSES, names[label]),
+        }
+        for label in names
+        if (after := tally.values.get(("after", label))) is not None
+    }
+    return {
+        **{key: tally.rows[key] for key in ROW_COUNTS},
+        "labels": labels,
+        "unknown": [
+            {
+                "feature": feature,
+                "step": step,
+                "count": count,
+                "rate": count / tally.totals["seen", feature, step],
+                "commonest": _counted(tally.values["unknown", feature, step], _MOST_VALUES),
+            }
+            for (feature, step), count in totals("unknown")
+        ],
+        "missing": {
+            name: {"count": count, "rate": count / tally.rows["rows_out"]} for (name,), count in totals("missing")
+        },
+        "removed": [
+            {"feature": feature, "step": step, "count": count, "rate": count / tally.totals["offered", feature, step]}
+            for (feature, step), count in totals("removed")
+        ],
+        "rejected": [
+            {"feature": feature, "step": step, "problem": problem, "count": count}
+            for (feature, step, problem), count in totals("rejected")
+        ],
+    }
+
+
+def _class_names(graph: TransformGraph, label: str) -> list[bytes | None] | None:
+    lookups = [step for step in graph.spec.outputs[label].steps if isinstance(step, Relabel | Vocabulary)]
+    if lookups and isinstance(lookups[-1], Vocabulary):
+        return graph.manifest.vocabularies[str(lookups[-1].name)].read()
+    return None
+
+
+def _counted(counts: Counter[Any], most: int, names: list[bytes | None] | None = None) -> list[dict[str, Any]]:
+    entries = []
+    for value, count in sorted(counts.items(), key=lambda item: (-item[1], str(item[0])))[:most]:
+        if names is not None and isinstance(value, int) and 0 <= value < len(names):
+            entries.append(
+                {"value": "(unknown)" if names[value] is None else _text(names[value]), "id": value, "count": count}
+            )
+        else:
+            entries.append({"value": _text(value), "count": count})
+    return entries
+
+
+def _mapping(graph: TransformGraph, probe: Probe, whole: Tally) -> dict[str, Any]:
+    """The keys come from the graph's own table, since the mapping file may have changed or gone."""
+    unused = np.flatnonzero(~whole.hits[probe.feature, probe.step][:-1])
+    shown: list[Any] = []
+    if len(unused):
+        queries, index = map(graph.saved.graph.get_tensor_by_name, probe.tensors)
+        keys, places = graph.saved.table_behind(index.op)  # type: ignore[misc]
+        chosen = tf.gather(keys, np.argsort(places.numpy())[unused[:_MOST_VALUES]]).numpy()
+        if queries.dtype.is_floating:
+            chosen = chosen.view(np.float64)
+        shown = [lines.unescape(key) if isinstance(key, bytes) else key for key in chosen.tolist()]
+    return {
+        "feature": probe.feature,
+        "step": probe.step,
+        "keys": probe.unknown_ids[0],
+        "never_hit": len(unused),
+        "first_never_hit": list(map(_text, shown)),
+    }
+
+
+def _first_added(tokens: list[bytes | None], added: int) -> list[dict[str, Any]]:
+    known = [(number, token) for number, token in enumerate(tokens) if token is not None]
+    return [{"id": number, "value": _text(token)} for number, token in known[-added:][:_MOST_VALUES]]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, tuple):
+        return shorten(f"[{', '.join(map(_text, value))}]")
+    if isinstance(value, bytes):
+        return shorten(value.decode(errors="backslashreplace"))
+    return f"{value:.7g}" if isinstance(value, float) else str(value)

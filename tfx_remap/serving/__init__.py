@@ -1,0 +1,1 @@
+"""Training and serving on a saved graph. Needs no TFX."""

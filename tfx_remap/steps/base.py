@@ -1,0 +1,74 @@
+"""What every step has: validated options, a name in the spec, and TensorFlow ops."""
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import pydantic
+
+from tfx_remap.errors import RemapError, shorten, show, suggest
+
+if TYPE_CHECKING:
+    from tfx_remap.steps.rows import Rows
+    from tfx_remap.steps.scope import Scope
+
+
+class Options(pydantic.BaseModel):
+    """A frozen value whose validation errors are short RemapErrors."""
+
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", populate_by_name=True)
+
+    def __init__(self, /, **options: Any) -> None:
+        try:
+            super().__init__(**options)
+        except pydantic.ValidationError as error:
+            raise RemapError(self._explain(error)) from None
+
+    @classmethod
+    def _explain(cls, error: pydantic.ValidationError) -> str:
+        problems = error.errors()
+        # A misspelt option also leaves the right one missing, and the misspelling is the cause.
+        problem = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])
+        name = shorten(".".join(map(str, problem["loc"])))
+        if problem["type"] == "extra_forbidden":
+            known = [field.alias or key for key, field in cls.model_fields.items()]
+            return f"there is no option {show(name)}. {suggest(name, known)}"
+        if problem["type"] == "missing":
+            return f"the option `{name}` is required. Add it."
+        return f"`{name}`: {problem['msg']}, but got {show(problem['input'])}."
+
+    @classmethod
+    def of(cls, given: Any) -> Any:
+        """An instance, from one or from its options as a spec file gives them."""
+        if isinstance(given, cls):
+            return given
+        if not isinstance(given, dict | None) or not all(isinstance(key, str) for key in given or {}):
+            known = ", ".join(field.alias or key for key, field in cls.model_fields.items())
+            raise RemapError(f"expected `option: value` pairs ({known or 'none'}), but got {show(given)}.")
+        return cls(**(given or {}))
+
+
+class Operation(Options):
+    """One entry of a list in a spec, written `kind: {options}`."""
+
+    kind: ClassVar[str]
+
+    @pydantic.model_serializer(mode="wrap")
+    def _under_its_kind(self, options: Any) -> dict[str, Any]:
+        return {self.kind: options(self)}
+
+
+class Step(Operation):
+    fixes_length: ClassVar[bool] = False
+    """Whether it fills or folds a list, so that parallel lists must be in step before it runs."""
+
+    @property
+    def elementwise(self) -> bool:
+        """Whether it needs no knowledge of where a row ends."""
+        return False
+
+    @property
+    def removes(self) -> bool:
+        """Whether it can take elements out of a list."""
+        return False
+
+    def apply(self, rows: "Rows", scope: "Scope") -> "Rows":
+        raise NotImplementedError

@@ -1,0 +1,61 @@
+"""`one_hot` and `multi_hot`: ids to vectors."""
+
+from typing import ClassVar
+
+import pydantic
+import tensorflow as tf
+
+from tfx_remap import limits
+from tfx_remap.errors import RemapError
+from tfx_remap.steps.base import Step
+from tfx_remap.steps.numbers import whole_numbers
+from tfx_remap.steps.rows import Rows, count
+from tfx_remap.steps.scope import Scope, require
+
+
+class _Encoding(Step):
+    depth: int | None = pydantic.Field(None, ge=1, le=limits.ONE_HOT_WIDTH)
+
+    def _ids(self, rows: Rows, scope: Scope) -> tuple[Rows, int]:
+        require(rows, [tf.int64, tf.float32, tf.float64], "Put a `vocabulary` or `relabel` before it.")
+        depth = self.depth or rows.id_count
+        if depth is None:
+            raise RemapError("it needs to know the number of classes. Set `depth`, or put a `vocabulary` before it.")
+        if depth > limits.ONE_HOT_WIDTH:
+            raise RemapError(
+                f"the vocabulary has {depth:,} ids, and the limit on a vector's width is {limits.ONE_HOT_WIDTH:,}. "
+                "Set `top_k`, or give the ids to an embedding."
+            )
+        if rows.id_count is None or rows.id_count > depth:
+            rows = whole_numbers(rows, scope)
+            problem = f"the id is not between 0 and {depth - 1}. Raise `depth`, or relabel it."
+            scope.check(rows, (rows.values < 0) | (rows.values >= depth), problem)
+        return rows, depth
+
+
+class OneHot(_Encoding):
+    """Turns each id into a vector: with depth 3, 1 -> [0., 1., 0.]."""
+
+    kind: ClassVar[str] = "one_hot"
+
+    @property
+    def elementwise(self) -> bool:
+        return True
+
+    def apply(self, rows: Rows, scope: Scope) -> Rows:
+        rows, depth = self._ids(rows, scope)
+        return rows.with_vectors(tf.one_hot(rows.values, depth))
+
+
+class MultiHot(_Encoding):
+    """Turns a row's ids into one vector: with depth 3, [2, 0, 2] -> [1., 0., 1.]."""
+
+    kind: ClassVar[str] = "multi_hot"
+    fixes_length: ClassVar[bool] = True
+
+    def apply(self, rows: Rows, scope: Scope) -> Rows:
+        rows, depth = self._ids(rows.flattened(), scope)
+        in_range = (rows.values >= 0) & (rows.values < depth)
+        places = tf.stack([rows.owners(), tf.where(in_range, rows.values, 0)], axis=1)
+        counts = tf.scatter_nd(places, tf.cast(in_range, tf.float32), [count(rows.splits) - 1, depth])
+        return Rows(tf.ensure_shape(tf.minimum(counts, 1.0), [None, depth]))

@@ -1,0 +1,163 @@
+"""Steps that change which elements a row has: `strip`, `group`, `pad` and `fill_missing`."""
+
+import math
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+import pydantic
+import tensorflow as tf
+
+from tfx_remap import limits
+from tfx_remap.errors import RemapError
+from tfx_remap.steps.base import Step
+from tfx_remap.steps.rows import Rows, count
+from tfx_remap.steps.scope import Scope, require_single_values
+from tfx_remap.steps.tables import float_bits
+from tfx_remap.text import scalars
+
+_Position = Annotated[int, pydantic.Field(gt=-(2**31), lt=2**31)]
+
+
+class Strip(Step):
+    """Removes elements from each row: with every=3, [1, 2, 3, 4, 5, 6] -> [1, 2, 4, 5]."""
+
+    kind: ClassVar[str] = "strip"
+
+    every: _Position | None = pydantic.Field(None, ge=1)
+    start: _Position | None = pydantic.Field(None, ge=0)
+    indices: list[_Position] | None = None
+    values: scalars.Scalars | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _options_agree(self) -> "Strip":
+        if sum(map(bool, (self.every, self.indices, self.values))) != 1:
+            raise RemapError("give exactly one of `every`, `indices` and `values`. Use two steps for two of them.")
+        if self.start is not None and not self.every:
+            raise RemapError("`start` goes with `every`. Remove it.")
+        return self
+
+    @property
+    def removes(self) -> bool:
+        return True
+
+    def apply(self, rows: Rows, scope: Scope) -> Rows:
+        listed = rows.as_list()
+        if self.values:
+            require_single_values(listed)
+            keys = scalars.convert(self.values, rows.dtype.as_numpy_dtype)
+            keys = keys[np.unique(float_bits(keys) if rows.dtype.is_floating else keys, return_index=True)[1]]
+            index = scope.trace.tables.index((scope.feature, scope.step), keys, listed.values)
+            return scope.keep(listed, index == len(keys))
+        result = scope.keep(listed, self._wanted(listed))
+        length = None if rows.is_list or rows.values.shape.rank < 2 else rows.values.shape[1]
+        if length is None or None in rows.element_shape or not (left := self._left_of(length)):
+            return result
+        return Rows(tf.reshape(result.values, [-1, left, *rows.element_shape]), id_count=rows.id_count)
+
+    @property
+    def _first(self) -> int:
+        return (self.every or 1) - 1 if self.start is None else self.start
+
+    def _left_of(self, length: int) -> int:
+        if self.indices:
+            return length - len({index % length for index in self.indices if -length <= index < length})
+        return length - len(range(self._first, length, self.every or 1))
+
+    def _wanted(self, rows: Rows) -> tf.Tensor:
+        """Decides once for each position, so that an element costs one gather."""
+        positions, lengths = rows.positions(), tf.cast(rows.lengths(), tf.int32)
+        longest = tf.maximum(tf.reduce_max(lengths), 0)
+        if not self.indices:
+            offsets = tf.range(longest) - self._first
+            return tf.gather((offsets < 0) | (offsets % self.every != 0), positions)
+
+        def unlisted(indices: list[int], at: tf.Tensor) -> tf.Tensor:
+            places = tf.minimum(tf.constant(indices, tf.int32), longest)
+            return tf.gather(tf.scatter_nd(places[:, None], tf.ones_like(places), [longest + 1]) == 0, at)
+
+        wanted = unlisted([index for index in self.indices if index >= 0], positions)
+        if from_end := [~index for index in self.indices if index < 0]:
+            wanted &= unlisted(from_end, tf.gather(lengths, rows.owners()) - 1 - positions)
+        return wanted
+
+
+class Group(Step):
+    """Makes groups of a row's values: with size 2, [1, 2, 3, 4] -> [[1, 2], [3, 4]]."""
+
+    kind: ClassVar[str] = "group"
+
+    size: int = pydantic.Field(ge=1, le=limits.PAD_LENGTH)
+
+    def apply(self, rows: Rows, scope: Scope) -> Rows:
+        flat = rows.flattened()
+        lengths = flat.lengths()
+        whole = lengths % self.size == 0
+        scope.check_rows(~whole, lengths, f"the row's length is not a multiple of {self.size}. Correct the row.")
+        values = tf.boolean_mask(flat.values, tf.gather(whole, flat.owners()))
+        return Rows.from_lengths(tf.reshape(values, [-1, self.size]), tf.where(whole, lengths // self.size, 0))
+
+
+class Pad(Step):
+    """Gives every row one length: with length 3 and value -1, [7] -> [7, -1, -1]."""
+
+    kind: ClassVar[str] = "pad"
+    fixes_length: ClassVar[bool] = True
+
+    length: int = pydantic.Field(ge=1, le=limits.PAD_LENGTH)
+    value: scalars.Scalar
+    truncate: bool = False
+
+    def apply(self, rows: Rows, scope: Scope) -> Rows:
+        rows = rows.as_list()
+        if self.length * math.prod(size or 1 for size in rows.element_shape) > limits.VALUES_PER_ROW:
+            raise RemapError(f"a row would hold more than {limits.VALUES_PER_ROW:,} values. Lower `length`.")
+        if not self.truncate:
+            lengths = rows.lengths()
+            problem = f"the row has more than {self.length} elements. Raise `length`, or set `truncate: true`."
+            scope.check_rows(lengths > self.length, lengths, problem)
+        return Rows(padded(rows, self.length, self.value), id_count=_id_count(rows, self.value))
+
+
+class FillMissing(Step):
+    """Puts one value where a row has none: with value -1, [] -> [-1]."""
+
+    kind: ClassVar[str] = "fill_missing"
+    fixes_length: ClassVar[bool] = True
+
+    value: scalars.Scalar
+
+    def apply(self, rows: Rows, scope: Scope) -> Rows:
+        filler = _filler(rows, self.value)
+        if not rows.is_list and rows.values.shape[1:2].num_elements():
+            return rows
+        rows = rows.as_list()
+        if rows.at_most_one:
+            return only_value(rows, self.value, scope).replace(id_count=_id_count(rows, self.value))
+        lengths = rows.lengths()
+        starts = tf.where(lengths == 0, count(rows.values), rows.row_splits[:-1])
+        places = tf.ragged.range(starts, starts + tf.maximum(lengths, 1))
+        extra = tf.fill(tf.concat([[1], tf.shape(rows.values)[1:]], 0), filler)
+        values = tf.gather(tf.concat([rows.values, extra], 0), places.values)
+        values.set_shape([None, *rows.element_shape])
+        return Rows(values, places.row_splits, id_count=_id_count(rows, self.value))
+
+
+def padded(rows: Rows, length: int, value: Any) -> tf.Tensor:
+    return rows.to_batch().to_tensor(_filler(rows, value), shape=[None, length, *rows.element_shape])
+
+
+def only_value(rows: Rows, value: Any, scope: Scope) -> Rows:
+    """A list of at most one element as a fixed shape: that of a feature which is never missing."""
+    lengths = rows.lengths()
+    scope.check_rows(lengths > 1, lengths, "the row has several values, but the schema allows one. Correct either.")
+    dense = padded(rows, 1, value)
+    return Rows(tf.squeeze(dense, 1) if rows.element_shape else dense, id_count=rows.id_count, view=rows.view)
+
+
+def _filler(rows: Rows, value: Any) -> tf.Tensor:
+    return tf.constant(scalars.convert([value], rows.dtype.as_numpy_dtype)[0], rows.dtype)
+
+
+def _id_count(rows: Rows, value: Any) -> int | None:
+    """Ids stay ids only if the filler is one of them."""
+    return rows.id_count if rows.id_count and 0 <= scalars.convert([value], np.int64)[0] < rows.id_count else None

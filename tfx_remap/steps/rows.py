@@ -1,0 +1,189 @@
+"""The value that steps pass on: one feature of a batch of rows."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from tfx_remap.errors import RemapError
+
+AnyTensor = Any
+"""A dense, sparse or ragged tensor."""
+
+
+@dataclass(frozen=True)
+class Survivors:
+    """Which of a list's first elements are left. Parallel lists are kept in step with it."""
+
+    first_splits: tf.Tensor
+    positions: tf.Tensor
+
+
+@dataclass(frozen=True)
+class View:
+    """What each image shows of its original. Boxes follow it."""
+
+    original_size: tf.Tensor
+    """[images, 2]: height and width."""
+    window: tf.Tensor
+    """[images, 4]: top, left, height and width, in the original's pixels."""
+
+
+@dataclass(frozen=True)
+class Undecoded:
+    """Images of mixed size cannot share a tensor, so decoding and cropping wait for `resize`."""
+
+    channels: int
+    crops: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Rows:
+    values: tf.Tensor
+    """[rows, ...] for a fixed shape. For a list, [elements, ...] of all rows in order."""
+    splits: tf.Tensor | None = None
+    """Where each row's elements start, with the total at the end. None for a fixed shape."""
+    at_most_one: bool = False
+    """Whether a list is one value that may be missing."""
+    survivors: Survivors | None = None
+    id_count: int | None = None
+    """The values are ids below this number."""
+    view: View | None = None
+    undecoded: Undecoded | None = None
+
+    @classmethod
+    def from_batch(cls, tensor: AnyTensor, at_most_one: bool = False) -> "Rows":
+        if not tensor.shape.rank:
+            raise RemapError("its tensor has no known batch axis. Batch it, or set its shape with tf.ensure_shape.")
+        if isinstance(tensor, tf.SparseTensor) and tensor.shape.rank == 2:
+            rows = tf.range(tensor.dense_shape[0] + 1)
+            return cls(tensor.values, tf.searchsorted(tensor.indices[:, 0], rows, out_type=tf.int64), at_most_one)
+        if isinstance(tensor, tf.RaggedTensor) and None not in tensor.shape[2:]:
+            values = tensor.values.to_tensor() if tensor.ragged_rank > 1 else tensor.values
+            return cls(values, tf.cast(tensor.row_splits, tf.int64), at_most_one)
+        if isinstance(tensor, tf.SparseTensor | tf.RaggedTensor):
+            raise RemapError("it is a list of lists. Steps take one list a row: flatten it first.")
+        return cls(tensor)
+
+    @classmethod
+    def from_row(cls, tensor: AnyTensor) -> "Rows":
+        """A batch of one."""
+        if isinstance(tensor, tf.SparseTensor) and tensor.shape.rank == 1:
+            tensor = tensor.values
+        elif isinstance(tensor, tf.SparseTensor | tf.RaggedTensor):
+            raise RemapError("it is a list of lists. If that is a batch, pass batched=True.")
+        if tensor.shape.rank and tensor.shape[0] is None and tensor.shape.rank < 3:
+            return cls(tensor, tf.stack([0, count(tensor)]))
+        return cls.from_batch(tf.expand_dims(tensor, 0))
+
+    @classmethod
+    def from_lengths(cls, values: tf.Tensor, lengths: tf.Tensor) -> "Rows":
+        return cls(values, tf.pad(tf.cumsum(tf.cast(lengths, tf.int64)), [[1, 0]]))
+
+    @property
+    def dtype(self) -> tf.DType:
+        return self.values.dtype
+
+    @property
+    def is_list(self) -> bool:
+        return self.splits is not None
+
+    @property
+    def is_one_value(self) -> bool:
+        return not self.is_list and self.values.shape[1:].as_list() in ([], [1])
+
+    @property
+    def element_shape(self) -> list[Any]:
+        return self.values.shape[1 if self.is_list else 2 :].as_list()
+
+    @property
+    def row_splits(self) -> tf.Tensor:
+        return self.as_list().splits
+
+    def lengths(self) -> tf.Tensor:
+        splits = self.row_splits
+        return splits[1:] - splits[:-1]
+
+    def owners(self) -> tf.Tensor:
+        """Each element's row."""
+        return tf.ragged.row_splits_to_segment_ids(self.row_splits)
+
+    def positions(self) -> tf.Tensor:
+        """Each element's place in its row."""
+        return tf.ragged.range(tf.cast(self.lengths(), tf.int32)).values
+
+    def replace(self, **changes: Any) -> "Rows":
+        return dataclasses.replace(self, **changes)
+
+    def with_values(self, values: tf.Tensor, id_count: int | None = None) -> "Rows":
+        """The same rows, with a new value for each old one."""
+        return self.replace(values=values, id_count=id_count)
+
+    def with_vectors(self, vectors: tf.Tensor) -> "Rows":
+        """The same rows, with a vector for each old value. One value a row gives [rows, width]."""
+        if self.is_one_value and vectors.shape.rank == 3:
+            vectors = tf.squeeze(vectors, 1)
+        return self.with_values(vectors)
+
+    def as_list(self) -> "Rows":
+        if self.is_list:
+            return self
+        size = tf.shape(self.values, tf.int64)
+        splits, values = tf.range(size[0] + 1), self.values
+        if values.shape.rank > 1:
+            splits *= size[1]
+            values = tf.reshape(values, tf.concat([[size[0] * size[1]], size[2:]], 0))
+            values.set_shape([None, *self.element_shape])
+        return self.replace(values=values, splits=splits, at_most_one=self.is_one_value)
+
+    def flattened(self) -> "Rows":
+        """A list of single values."""
+        rows = self.as_list()
+        if not rows.element_shape:
+            return rows
+        width = tf.reduce_prod(tf.shape(rows.values, tf.int64)[1:])
+        return Rows(tf.reshape(rows.values, [-1]), rows.splits * width, id_count=rows.id_count)
+
+    def keep(self, wanted: tf.Tensor) -> "Rows":
+        """Only the elements at which the flat mask `wanted` is true."""
+        rows = self.as_list()
+        kept = tf.reshape(tf.where(wanted), [-1])
+        earlier = rows.survivors
+        return rows.replace(
+            values=tf.gather(rows.values, kept),
+            splits=tf.searchsorted(kept, rows.splits, out_type=tf.int64),
+            survivors=Survivors(earlier.first_splits, tf.gather(earlier.positions, kept))
+            if earlier
+            else Survivors(rows.splits, kept),
+        )
+
+    def widened(self) -> "Rows":
+        """Narrow numbers as the int64 or float32 that holds them exactly."""
+        if self.dtype in (tf.float16, tf.bfloat16):
+            return self.replace(values=tf.cast(self.values, tf.float32))
+        if self.dtype == tf.bool or (self.dtype.is_integer and self.dtype.size < 8):
+            return self.replace(values=tf.cast(self.values, tf.int64))
+        return self
+
+    def to_batch(self) -> AnyTensor:
+        if not self.is_list:
+            return self.values
+        return tf.RaggedTensor.from_row_splits(self.values, self.splits, validate=False)
+
+    def to_row(self) -> tf.Tensor:
+        return self.values if self.is_list else tf.squeeze(self.values, 0)
+
+    def to_stored(self) -> AnyTensor:
+        """As tft stores it under one name: dense, or sparse with a list's elements laid flat."""
+        if not self.is_list:
+            return self.values
+        flat = self.flattened()
+        indices, values, shape = tf.raw_ops.RaggedTensorToSparse(
+            rt_nested_splits=[flat.splits], rt_dense_values=flat.values
+        )
+        return tf.SparseTensor(indices, values, shape)
+
+
+def count(tensor: tf.Tensor) -> tf.Tensor:
+    return tf.shape(tensor, tf.int64)[0]

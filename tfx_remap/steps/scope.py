@@ -1,0 +1,130 @@
+"""What a step leaves behind besides its result: checks, counts for the report, and tokens."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import tensorflow as tf
+
+from tfx_remap.errors import RemapError
+from tfx_remap.steps.rows import Rows
+from tfx_remap.steps.tables import Tables
+from tfx_remap.steps.vocabulary_file import VocabularyFile
+
+ProbeKind = Literal["relabel", "vocabulary", "removed", "before", "after"]
+
+
+@dataclass(frozen=True)
+class Check:
+    """Marks bad rows. Steps never raise on data: they leave a check, and carry on with a stand-in.
+
+    So a run finds every bad row of a batch in one pass, and serving turns the same checks into errors.
+    """
+
+    feature: str
+    step: str
+    problem: str
+    rows: Any
+    """[faults, ...], each starting with its row."""
+    values: Any
+
+    def enforce(self, waived: tf.Tensor | None = None) -> tf.Operation:
+        passed = tf.equal(tf.size(self.rows), 0)
+        values = tf.strings.substr(self.values, 0, 80) if self.values.dtype == tf.string else self.values
+        return tf.raw_ops.Assert(
+            condition=passed if waived is None else passed | waived,
+            data=[f"Feature {self.feature!r}, {self.step}: {self.problem} Got:", values],
+        )
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Tensors that the report counts. They are part of the computation, so serving pays nothing."""
+
+    feature: str
+    step: str
+    kind: ProbeKind
+    tensors: tuple[Any, ...]
+    unknown_ids: tuple[int, int] = (0, 0)
+    is_vectors: bool = False
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """What reaches a vocabulary."""
+
+    vocabulary: str
+    feature: str
+    rows: Rows
+    is_integer: bool
+
+
+@dataclass
+class Trace:
+    """Shared by all the steps of one graph."""
+
+    tables: Tables = field(default_factory=Tables)
+    vocabularies: Mapping[str, VocabularyFile] = field(default_factory=dict)
+    """Those that are known. Any other gives placeholder ids."""
+    one_row: bool = False
+    checks: list[Check] = field(default_factory=list)
+    probes: list[Probe] = field(default_factory=list)
+    tokens: list[Tokens] = field(default_factory=list)
+    outputs: dict[str, Rows] = field(default_factory=dict)
+    provisional: set[str] = field(default_factory=set)
+    """Features that hold placeholder ids by now, on which a check would mean nothing."""
+    unit_range: set[str] = field(default_factory=set)
+    """Images whose pixels lie in [0, 1]."""
+    op_scopes: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The feature and step behind each TensorFlow name scope."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """One step of one feature."""
+
+    trace: Trace
+    feature: str
+    step: str
+
+    def check(self, rows: Rows, bad: tf.Tensor, problem: str, shown: tf.Tensor | None = None) -> None:
+        """A row is bad if `bad`, which is laid out like its values, is true for one of them."""
+        if self.feature in self.trace.provisional:
+            return
+        places = tf.where(bad)
+        values = tf.gather_nd(rows.values if shown is None else shown, places)
+        if rows.is_list:
+            places = tf.searchsorted(rows.row_splits[1:], places[:, 0], side="right")[:, None]
+        self.trace.checks.append(Check(self.feature, self.step, problem, places, values))
+
+    def check_rows(self, bad: tf.Tensor, shown: tf.Tensor, problem: str) -> None:
+        """`bad` and `shown` have one entry a row."""
+        self.check(Rows(shown), bad, problem)
+
+    def probe(self, kind: ProbeKind, *tensors: tf.Tensor, **details: Any) -> None:
+        self.trace.probes.append(Probe(self.feature, self.step, kind, tensors, **details))
+
+    def keep(self, rows: Rows, wanted: tf.Tensor) -> Rows:
+        """`Rows.keep`, counted for the report."""
+        before = rows.as_list()
+        after = before.keep(tf.reshape(wanted, [-1]))
+        self.probe("removed", before.splits, after.splits)
+        return after
+
+
+def op_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]", "_", text)[:100].strip("_") or "feature"
+
+
+def require(rows: Rows, dtypes: Iterable[tf.DType], remedy: str) -> None:
+    dtypes = list(dtypes)
+    if rows.dtype not in dtypes:
+        raise RemapError(
+            f"it takes {' or '.join(dtype.name for dtype in dtypes)}, but gets {rows.dtype.name}. {remedy}"
+        )
+
+
+def require_single_values(rows: Rows) -> None:
+    if rows.element_shape:
+        raise RemapError("it takes single values, but gets groups or vectors. Move it before the step that made them.")

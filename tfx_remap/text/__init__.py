@@ -1,0 +1,1 @@
+"""Text that people write: YAML, JSON, delimited tables and mapping files."""

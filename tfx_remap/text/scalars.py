@@ -1,0 +1,109 @@
+"""Values written in a spec, and their conversion to a feature's type."""
+
+import decimal
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from tfx_remap.errors import RemapError, show
+from tfx_remap.text.documents import DecimalText
+
+
+def _scalar(value: Any) -> int | float | str:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+        if "\ufffd" in value:
+            raise RemapError(f"{show(value)} is not UTF-8 text. A spec holds text and numbers only.")
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, int | float):
+        return value
+    hint = " Quote it if it is text." if value is None else ""
+    raise RemapError(f"expected text or a number, but got {show(value)}.{hint}")
+
+
+def as_result(value: Any) -> Any:
+    """A value that a mapping gives: text, a number, or a vector of them."""
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_single_result(item) for item in value]
+    return _single_result(value)
+
+
+def _single_result(value: Any) -> int | float | str:
+    if isinstance(value, DecimalText):
+        return float(value)
+    return int(value) if isinstance(value, bool) else _scalar(value)
+
+
+def as_mapping(given: Any) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise RemapError(f"expected keys with their values, like {{cat: 0}}, but got {show(given)}.")
+    mapping: dict[str, Any] = {}
+    for key, value in given.items():
+        if value is None:
+            raise RemapError(f"the key {show(key)} has no value. Write `key: value`, with a space after the colon.")
+        result = as_result(value)
+        text = str(int(key) if isinstance(key, bool) else _scalar(key))
+        if mapping.setdefault(text, result) is not result and mapping[text] != result:
+            raise RemapError(f"the key {show(key)} is mapped two ways. Keep one of them.")
+    return mapping
+
+
+def _as_list(value: Any) -> Any:
+    return list(value) if isinstance(value, np.ndarray | range) else value
+
+
+Scalar = Annotated[int | float | str, BeforeValidator(_scalar)]
+Scalars = Annotated[list[Scalar], BeforeValidator(_as_list)]
+
+
+def convert(values: Sequence[Any], dtype: Any) -> np.ndarray:
+    """`values` in a feature's numpy type. Text is held as bytes objects."""
+    if dtype in (object, np.object_):
+        try:
+            return np.array([str(value).encode() for value in values], object)
+        except UnicodeEncodeError as error:
+            raise RemapError(f"{show(error.object)} is not valid Unicode. Retype it.") from None
+    if np.issubdtype(dtype, np.integer):
+        return np.array([_integer(value) for value in values], np.int64)
+    exact = np.array([_real(value) for value in values], np.float64)
+    with np.errstate(over="ignore"):
+        rounded = exact.astype(dtype)
+    lost = np.isinf(rounded) & ~np.isinf(exact)
+    if lost.any():
+        raise RemapError(f"{exact[lost][0]} does not fit in {np.dtype(dtype).name}. Use a smaller number.")
+    return rounded
+
+
+def _integer(value: Any) -> int:
+    try:
+        number = value if isinstance(value, int) else int(str(value))
+    except ValueError:
+        try:
+            number = decimal.Decimal(str({"true": 1, "false": 0}.get(value, value)))  # type: ignore[assignment]
+            if number != round(number, 0):
+                raise decimal.InvalidOperation
+        except decimal.InvalidOperation:
+            raise RemapError(
+                f"{show(value)} is not an integer, but the feature holds integers. Correct it, or `cast` the feature."
+            ) from None
+    if not -(2**63) <= number < 2**63:
+        raise RemapError(f"{show(value)} does not fit in int64. Use a smaller number, or quote it as text.")
+    return int(number)
+
+
+def _real(value: Any) -> float:
+    try:
+        return float(value)
+    except (ValueError, OverflowError):
+        raise RemapError(
+            f"{show(value)} is not a number, but the feature holds floats. Correct it, or `cast` the feature."
+        ) from None

@@ -7,6 +7,7 @@ from tfx_remap.errors import RemapError
 
 if TYPE_CHECKING:
     from tfx_remap import steps
+    from tfx_remap.component.artifacts import Mappings, Report
     from tfx_remap.component.component import Remap
     from tfx_remap.engine.api import apply, run
     from tfx_remap.serving.graph import load
@@ -14,13 +15,15 @@ if TYPE_CHECKING:
     from tfx_remap.spec import Feature, Spec
 
 __version__ = "0.1.0"
-__all__ = ["Feature", "Remap", "RemapError", "Spec", "apply", "load", "run", "steps", "verify"]
+__all__ = ["Feature", "Mappings", "Remap", "RemapError", "Report", "Spec", "apply", "load", "run", "steps", "verify"]
 
 # TensorFlow, Beam and TFX take seconds to import, so each name loads on first use.
 _HOMES = {
     "Feature": "spec",
     "Spec": "spec",
     "Remap": "component.component",
+    "Mappings": "component.artifacts",
+    "Report": "component.artifacts",
     "apply": "engine.api",
     "run": "engine.api",
     "load": "serving.graph",
@@ -39,7 +42,7 @@ def __getattr__(name: str) -> Any:
         if error.name != "tfx":
             raise
         raise MissingExtraError(
-            "Remap is a TFX component, and TFX is not installed. Install the extra: "
+            f"{name} is part of the TFX component, and TFX is not installed. Install the extra: "
             "pip install 'tfx_remap[tfx]'. tfx_remap.run and the command line work without it."
         ) from None
 

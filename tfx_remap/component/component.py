@@ -13,6 +13,7 @@ from tfx.utils import json_utils
 
 from tfx_remap import paths
 from tfx_remap.component import executor, spec_transport
+from tfx_remap.component.artifacts import Report
 from tfx_remap.component.component_spec import STATISTICS, RemapSpec
 from tfx_remap.errors import RemapError
 from tfx_remap.spec import SpecLike
@@ -57,7 +58,7 @@ class Remap(base_beam_component.BaseBeamComponent):
           splits_config: The splits to analyze and to transform. By default, train and all.
           materialize: Whether to store the transformed examples. Rows are checked either way.
           disable_statistics: False adds Transform's five statistics outputs.
-          mappings: An ExternalArtifact in which the spec's mapping files are found.
+          mappings: A Mappings artifact in which the spec's mapping files are found.
           files_root: Where a relative path under the spec's `files` starts.
         """
         if module_file and preprocessing_fn:
@@ -69,7 +70,7 @@ class Remap(base_beam_component.BaseBeamComponent):
         outputs = {
             "transform_graph": standard_artifacts.TransformGraph,
             "rejected_examples": standard_artifacts.Examples,
-            "report": standard_artifacts.ExternalArtifact,
+            "report": Report,
             **({"transformed_examples": standard_artifacts.Examples} if materialize else {}),
             **({} if disable_statistics else STATISTICS),
         }

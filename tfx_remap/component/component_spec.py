@@ -5,6 +5,8 @@ from tfx.proto import transform_pb2
 from tfx.types import standard_artifacts, system_executions
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
+from tfx_remap.component.artifacts import Mappings, Report
+
 STATISTICS = {
     "pre_transform_schema": standard_artifacts.Schema,
     "pre_transform_stats": standard_artifacts.ExampleStatistics,
@@ -29,13 +31,13 @@ class RemapSpec(types.ComponentSpec):
         "examples": ChannelParameter(type=standard_artifacts.Examples),
         "schema": ChannelParameter(type=standard_artifacts.Schema),
         "previous_graph": ChannelParameter(type=standard_artifacts.TransformGraph, optional=True, allow_empty=True),
-        "mappings": ChannelParameter(type=standard_artifacts.ExternalArtifact, optional=True),
+        "mappings": ChannelParameter(type=Mappings, optional=True),
     }
     OUTPUTS = {  # noqa: RUF012
         "transform_graph": ChannelParameter(type=standard_artifacts.TransformGraph),
         "transformed_examples": ChannelParameter(type=standard_artifacts.Examples, optional=True),
         "rejected_examples": ChannelParameter(type=standard_artifacts.Examples),
-        "report": ChannelParameter(type=standard_artifacts.ExternalArtifact),
+        "report": ChannelParameter(type=Report),
         **{name: ChannelParameter(type=kind, optional=True) for name, kind in STATISTICS.items()},
     }
     TYPE_ANNOTATION = system_executions.Transform

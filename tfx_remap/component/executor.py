@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import inspect
-import json
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -43,7 +42,8 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         examples = input_dict["examples"]
         spec = spec_transport.unpack(exec_properties.get("spec"), _only_uri(input_dict, "mappings"))
         analyzed, transformed = _splits(exec_properties.get("splits_config"), examples)
-        sources = _sources(examples, list(dict.fromkeys([*analyzed, *transformed])))
+        stored_spans = self._match_spans(examples, output_dict)
+        sources = _sources(examples, [*analyzed, *transformed], stored_spans)
         schema = RawSchema.given(artifact_utils.get_single_uri(input_dict["schema"]))
         graph_uri = artifact_utils.get_single_uri(output_dict["transform_graph"])
         wants_statistics = bool(output_dict.get("post_transform_stats"))
@@ -57,7 +57,16 @@ class Executor(base_beam_executor.BaseBeamExecutor):
 
                 statistics.write(job, [s for s in sources if s.split in analyzed], staged, output_dict)
             _publish(staged, examples, transformed, output_dict, staging)
-        _show_in_kubeflow(output_dict["report"][0])
+
+    def _match_spans(self, examples: list[types.Artifact], outputs: Artifacts) -> int:
+        """How many Examples artifacts are written: one for each span, as Transform has it, or one for all.
+
+        Kubeflow passes no pipeline node, and refuses an output that holds several artifacts.
+        """
+        stored = outputs.get("transformed_examples") or []
+        if len(stored) == 1 < len(examples) and getattr(self._context, "pipeline_node", None):
+            outputs["transformed_examples"] = stored = artifact_utils.replicate_artifacts(stored[0], len(examples))
+        return len(stored)
 
 
 def _only_uri(artifacts: Artifacts, key: str) -> str | None:
@@ -81,7 +90,7 @@ def _splits(config: Any, examples: list[types.Artifact]) -> tuple[list[str], lis
     return list(config.analyze), list(config.transform)
 
 
-def _sources(examples: list[types.Artifact], splits: list[str]) -> list[inputs.Source]:
+def _sources(examples: list[types.Artifact], splits: list[str], stored_spans: int) -> list[inputs.Source]:
     sources = []
     for span, artifact in enumerate(examples):
         if examples_utils.get_payload_format(artifact) not in _READABLE:
@@ -90,7 +99,9 @@ def _sources(examples: list[types.Artifact], splits: list[str]) -> list[inputs.S
             )
         for split in artifact_utils.decode_split_names(artifact.split_names):
             if split in splits:
-                sources += inputs.of_split(split, artifact_utils.get_split_uri([artifact], split), span)
+                sources += inputs.of_split(
+                    split, artifact_utils.get_split_uri([artifact], split), span if stored_spans > 1 else 0
+                )
     return sources
 
 
@@ -120,10 +131,6 @@ def _publish(
     moves = [(staged.rejected, outputs["rejected_examples"][0]), (staged.report, outputs["report"][0])]
     outputs["rejected_examples"][0].split_names = artifact_utils.encode_split_names(list(report["splits"]))
     if outputs.get("transformed_examples"):
-        if len(outputs["transformed_examples"]) < len(examples):  # one for each span, as Transform has
-            outputs["transformed_examples"] = artifact_utils.replicate_artifacts(
-                outputs["transformed_examples"][0], len(examples)
-            )
         for span, artifact in enumerate(outputs["transformed_examples"]):
             artifact.split_names = artifact_utils.encode_split_names(splits)
             artifact.span, artifact.version = examples[span].span, examples[span].version
@@ -137,9 +144,3 @@ def _publish(
         publishing.clear(artifact.uri)
         parts = {os.path.basename(part): part for part in paths.children(folder)}
         publishing.publish(parts, artifact.uri, staging, overwrite=True, last="transform_fn")
-
-
-def _show_in_kubeflow(report: types.Artifact) -> None:
-    """The description of a page that Kubeflow's UI reads."""
-    view = {"type": "web-app", "storage": "inline", "source": paths.read_text(os.path.join(report.uri, "report.html"))}
-    paths.write(os.path.join(report.uri, "mlpipeline-ui-metadata.json"), json.dumps({"outputs": [view]}))

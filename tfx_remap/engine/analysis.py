@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import apache_beam as beam
 import pyarrow as pa
 
+from tfx_remap.compat import untyped
 from tfx_remap.engine import columns, inputs, vocabularies
 from tfx_remap.engine.formats.base import Block
 from tfx_remap.engine.inputs import Share, Source
@@ -60,6 +61,7 @@ class Count(beam.DoFn):
         program = TokenProgram(job.spec, job.schema, self._traced) if self._traced else Program()
         self._screen = Screen(job.spec, job.schema, job.files_root, program, self._inputs)
 
+    @untyped
     def process(self, share: Share) -> Iterator[vocabularies.ShardCounts]:
         with self._job.workers.reporting_errors():
             chunks = share.chunks(self._screen.chunk_rows)
@@ -85,6 +87,7 @@ class Count(beam.DoFn):
         return counts
 
 
+@untyped
 def _write_vocabulary(
     grouped: tuple[str, Iterable[bytes]], job: Job, plans: Mapping[str, vocabularies.Plan]
 ) -> VocabularyFile:
@@ -93,6 +96,7 @@ def _write_vocabulary(
         return vocabularies.write(job.attempt_folder(), name, shards, plans[name])
 
 
+@untyped
 def _save(_: None, files: Iterable[VocabularyFile], job: Job) -> str:
     graph_dir = job.attempt_folder()
     with job.workers.reporting_errors():

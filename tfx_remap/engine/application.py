@@ -13,6 +13,7 @@ import tensorflow as tf
 from tfx_bsl.public import tfxio
 
 from tfx_remap import paths
+from tfx_remap.compat import untyped
 from tfx_remap.engine import columns
 from tfx_remap.engine.formats import tfrecord
 from tfx_remap.engine.formats.base import Block
@@ -64,6 +65,7 @@ _loaded: dict[str, object] = {}
 forget_program = _loaded.clear
 
 
+@untyped
 def _apply(numbered: tuple[int, Share], graph_dir: str, job: Job, stored_splits: Sequence[str]) -> _Done:
     index, share = numbered
     source = share.source
@@ -101,7 +103,7 @@ def _process(
         tally.rows["rows_out"] += rows
         tally.count_missing({name: columns.lengths(column) for name, column in batch.columns.items()})
         tally.count_probes(result.probed)
-        if number == 0 and not tally.images:
+        if number == 0:
             tally.sample_images(program.graph, result.outputs)
     tally.rows.update(rows_in=outcome.rows, rows_dropped=outcome.dropped)
     if rejections := list(outcome.rejections()):
@@ -116,6 +118,7 @@ def _process(
     return tally, written
 
 
+@untyped
 def _finish(graph_dir: str, results: Iterable[_Done], job: Job) -> None:
     splits: dict[str, Tally] = {}
     shards = []

@@ -11,6 +11,7 @@ import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_remap import paths
+from tfx_remap.compat import untyped
 from tfx_remap.engine import columns
 from tfx_remap.engine.formats import FORMATS, conversion
 from tfx_remap.engine.formats.base import Block
@@ -68,6 +69,7 @@ def survey_chunk(format_name: str, chunk: list[Block]) -> _Survey:
     return _merge(surveys)
 
 
+@untyped
 def _survey(share: Share, workers: Workers) -> _Survey:
     with workers.reporting_errors():
         return _merge(
@@ -98,6 +100,7 @@ def _facts(column: pa.Array, is_untyped: bool) -> _Facts:
     return facts
 
 
+@untyped
 def _merge(surveys: Iterable[_Survey]) -> _Survey:
     total, merged = 0, collections.defaultdict(_Facts)  # type: ignore[var-annotated]
     for rows, survey in surveys:
@@ -107,6 +110,7 @@ def _merge(surveys: Iterable[_Survey]) -> _Survey:
     return total, dict(merged)
 
 
+@untyped
 def _write_schema(survey: _Survey, spec: Spec, is_typed: bool, path: str, workers: Workers) -> None:
     with workers.reporting_errors():
         paths.write(path, schema_of(survey, spec, is_typed).SerializeToString())

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 from tfx_bsl.public import tfxio
 
+from tfx_remap.compat import untyped
 from tfx_remap.engine.application import program_for
 from tfx_remap.engine.formats.base import Block
 from tfx_remap.engine.inputs import Share
@@ -15,9 +16,10 @@ from tfx_remap.graph.raw_schema import RawSchema
 
 
 def adapter_config(schema: RawSchema) -> tfxio.TensorAdapterConfig:
-    return tfxio.TFExampleBeamRecord("tfrecord", schema.proto, telemetry_descriptors=["Remap"]).TensorAdapterConfig()
+    return tfxio.TFExampleBeamRecord("tfrecord", ["Remap"], schema.proto).TensorAdapterConfig()
 
 
+@untyped
 def good_rows(share: Share, job: Job, graph_dir: str | None = None) -> Iterator[pa.RecordBatch]:
     """The raw rows that fit the schema and pass the filters, and the graph's checks if one is given."""
     layout = adapter_config(job.schema).arrow_schema

@@ -12,6 +12,7 @@ import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
 
 from tfx_remap import spec_rules
+from tfx_remap.compat import untyped
 from tfx_remap.engine import vocabularies
 from tfx_remap.errors import RemapError, show
 from tfx_remap.graph import stored
@@ -93,6 +94,7 @@ class _Analyzer(tft_beam.experimental.PTransformAnalyzer):
         super().__init__()
         self._plans, self._counted, self._problems = plans, counted, problems
 
+    @untyped
     def expand(self, batches: beam.PCollection) -> list[beam.PCollection]:
         counts = batches | "Count" >> beam.ParDo(_Count(self._counted, self._problems))
         if not self._plans:
@@ -108,6 +110,7 @@ class _Count(beam.DoFn):
     def start_bundle(self) -> None:
         self._counter = vocabularies.Counter(_SHARDS)
 
+    @untyped
     def process(self, batch: tuple[np.ndarray, ...]) -> Iterator[vocabularies.ShardCounts]:
         for problem, values in zip(self._problems, batch[len(self._counted) :], strict=False):
             if len(values):
@@ -121,6 +124,7 @@ class _Count(beam.DoFn):
         yield from map(beam.window.GlobalWindows.windowed_value, self._counter.flush())
 
 
+@untyped
 def _write(
     grouped: tuple[str, Iterable[bytes]], folder: str, plans: Mapping[str, vocabularies.Plan]
 ) -> tuple[str, str]:
@@ -128,5 +132,6 @@ def _write(
     return name, vocabularies.write(folder, name, shards, plans[name]).path
 
 
+@untyped
 def _pick(file: tuple[str, str], name: str) -> list[str]:
     return [file[1]] if file[0] == name else []

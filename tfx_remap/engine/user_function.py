@@ -8,6 +8,7 @@ from typing import Any
 import apache_beam as beam
 import tensorflow_transform.beam as tft_beam
 
+from tfx_remap.compat import untyped
 from tfx_remap.engine import record_batches
 from tfx_remap.engine.inputs import Share
 from tfx_remap.engine.job import Job
@@ -67,6 +68,7 @@ def _after_spec(
     return function(stored.transform(job.spec, inputs, job.schema.singles, trace, annotate_ids=True))
 
 
+@untyped
 def _describe(_: Any, graph_dir: str, job: Job, manifest: Manifest) -> str:
     """The spec's ops have the same names in both graphs, so one manifest serves both."""
     with job.workers.reporting_errors():

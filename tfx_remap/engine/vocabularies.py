@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
-from tfx_remap import compat
+from tfx_remap.compat import sum_by, untyped
 from tfx_remap.errors import RemapError, show
 from tfx_remap.graph import previous
 from tfx_remap.steps import Vocabulary, vocabulary_file
@@ -120,6 +120,7 @@ def write(folder: str, name: str, shards: Iterable[bytes], plan: Plan) -> Vocabu
     return vocabulary_file.write(folder, name, tokens, step.buckets or 0, plan.is_integer, earlier)
 
 
+@untyped
 def prune(grouped: tuple[tuple[str, int], Iterable[bytes]], plans: Mapping[str, Plan]) -> tuple[str, bytes]:
     (name, _), parts = grouped
     plan, tables, held = plans[name], [_COUNTS.empty_table()], 0
@@ -144,7 +145,7 @@ def _best(table: pa.Table, top_k: int | None) -> pa.Table:
 
 def _summed(tables: list[pa.Table]) -> pa.Table:
     filled = [table for table in tables if len(table)] or tables[:1]
-    return filled[0] if len(filled) == 1 else compat.sum_by(pa.concat_tables(filled), "token", "count")
+    return filled[0] if len(filled) == 1 else sum_by(pa.concat_tables(filled), "token", "count")
 
 
 def _packed(table: pa.Table) -> bytes:

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfx_remap import spec_rules
 from tfx_remap.errors import RemapError, located, show
 from tfx_remap.spec import Spec
-from tfx_remap.steps import Boxes, DecodeImage, MultiHot, OneHot, Pad, Relabel, Step, Vocabulary
+from tfx_remap.steps import Boxes, DecodeImage, FillMissing, MultiHot, OneHot, Pad, Relabel, Step, Vocabulary
 from tfx_remap.steps.images import ImageStep, decoded
 from tfx_remap.steps.lists import only_value
 from tfx_remap.steps.rows import Rows, count
@@ -63,6 +63,11 @@ class _FeatureBuilder:
         if self.is_aligned:  # a schema calls a list fixed when the sample happened to be
             self.rows = self.rows.as_list().replace(at_most_one=False)
         self._done, self._is_vectors = 0, False
+        if self.rows.at_most_one and (self.is_label or any(isinstance(s, FillMissing) for s in self.feature.steps)):
+            with self.scope("schema") as scope:  # it is going to be cut to one value
+                lengths = self.rows.lengths()
+                problem = "the row has several values, but the schema allows one. Correct the row or the schema."
+                scope.check_rows(lengths > 1, lengths, problem)
         # Only labels made of plain values have classes to report.
         is_plain = not any(isinstance(step, ImageStep | Boxes) for step in self.feature.steps)
         self._unprobed = {"before", "after"} if self.is_label and is_plain else set()
@@ -112,8 +117,9 @@ class _FeatureBuilder:
             if self.is_label and self.rows.is_list and self.rows.at_most_one:
                 problem = "the label is missing. Add `fill_missing`, or allow such rows with `max_bad_rows`."
                 lengths = self.rows.lengths()
-                scope.check_rows(lengths == 0, tf.fill(tf.shape(lengths), "no value"), problem)
-                self.rows = only_value(self.rows.widened(), "" if self.rows.dtype == tf.string else -1, scope)
+                with self.trace.trusting({self.name}):
+                    scope.check_rows(lengths == 0, tf.fill(tf.shape(lengths), "no value"), problem)
+                self.rows = only_value(self.rows.widened(), "" if self.rows.dtype == tf.string else -1)
         self.trace.outputs[self.name] = self.rows
 
 
@@ -126,11 +132,8 @@ def _align(members: list[_FeatureBuilder]) -> None:
         name: Rows(rows.values, rows.survivors.first_splits) if rows.survivors else rows for name, rows in lists.items()
     }
     trace, first = members[0].trace, members[0].name
-    # A placeholder vocabulary drops nothing, so lengths can still be compared, but later checks cannot be trusted.
-    provisional = trace.provisional & set(lists)
-    trace.provisional -= provisional
     for member in members:
-        with member.scope("aligned") as scope:
+        with member.scope("aligned") as scope, trace.trusting(set(lists)):
             rows, original = lists[member.name], originals[member.name]
             if member.name != first:
                 problem = (
@@ -144,7 +147,7 @@ def _align(members: list[_FeatureBuilder]) -> None:
                     owners, positions = (tf.gather(each, rows.survivors.positions) for each in (owners, positions))
                 kept = [_survives(lists[name], owners, positions) for name in removers]
                 member.rows = scope.keep(rows, tf.reduce_all(kept, axis=0))
-    if provisional:
+    if trace.provisional & set(lists):
         trace.provisional.update(lists)
 
 

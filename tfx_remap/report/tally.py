@@ -84,13 +84,13 @@ class Tally:
                     self.hits.setdefault(where, np.zeros(end, bool))[ids] = True
 
     def sample_images(self, graph: TransformGraph, outputs: Mapping[str, AnyTensor]) -> None:
-        for name in graph.spec_outputs & set(graph.manifest.unit_range) & outputs.keys():
+        for name in sorted(graph.spec_outputs & set(graph.manifest.unit_range) & outputs.keys()):
             images = outputs[name]
             if not isinstance(images, tf.Tensor) or images.shape.rank != 4:
                 continue
             size = np.array(images.shape[1:3])
             small = np.maximum(size * min(1, _THUMBNAIL_SIDE / size.max()), 1).astype(np.int32)
-            for row in range(min(len(images), _SAMPLE_IMAGES)):
+            for row in range(min(len(images), _SAMPLE_IMAGES - len(self.images))):
                 pixels = tf.image.convert_image_dtype(tf.image.resize(images[row], small), tf.uint8, saturate=True)
                 png = base64.b64encode(tf.io.encode_png(pixels).numpy()).decode()
                 boxes = _relative_boxes(graph, outputs, name, row, size)

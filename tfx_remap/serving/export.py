@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -61,17 +62,19 @@ class _Signatures:
             "transformed_examples": (lambda examples: self._predict(dataset.parse(graph, examples, used)), _EXAMPLES),
             "model_inputs": (lambda examples: _plain(self._from_examples(examples, used)), _EXAMPLES),
         }
-        plain = [self._plain_spec(name) for name in inputs]
+        keys = [re.sub(r"[^A-Za-z0-9_]", "_", name).strip("_") or "input" for name in inputs]  # all a signature allows
+        keys = [key if keys.count(key) == 1 else f"{key}_{i}" for i, key in enumerate(keys)]
+        plain = [self._plain_spec(name, key) for name, key in zip(inputs, keys, strict=True)]
         if None not in plain:
             signatures["predict"] = (lambda *tensors: self._predict(self._from_tensors(inputs, tensors)), plain)
         return signatures
 
-    def _plain_spec(self, name: str) -> tf.TensorSpec | None:
+    def _plain_spec(self, name: str, key: str) -> tf.TensorSpec | None:
         spec = self._graph.saved.input_specs[name]
         if isinstance(spec, tf.TensorSpec):
-            return tf.TensorSpec([None] if spec.shape[1:] == [1] else spec.shape, spec.dtype, name)
+            return tf.TensorSpec([None] if spec.shape[1:] == [1] else spec.shape, spec.dtype, key)
         is_list = spec.shape.rank == 2 and not isinstance(self._graph.raw_schema.features[name], tf.io.SparseFeature)
-        return tf.TensorSpec([None, None], spec.dtype, name) if is_list else None
+        return tf.TensorSpec([None, None], spec.dtype, key) if is_list else None
 
     def _from_tensors(self, names: list[str], tensors: tuple[tf.Tensor, ...]) -> dict[str, AnyTensor]:
         specs = self._graph.saved.input_specs

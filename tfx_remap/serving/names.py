@@ -22,7 +22,7 @@ class ClassNames:
         ids = tf.cast(ids, tf.int64) if ids.dtype.is_integer else ids
         size = self._names.shape[0]
         outside = tf.boolean_mask(flat := tf.reshape(ids, [-1]), (flat < 0) | (flat >= size))
-        message = f"The vocabulary {self._name!r} has ids from 0 to {size - 1}. Got:"
+        message = f"The vocabulary `{self._name}` has ids from 0 to {size - 1}. Got:"
         with tf.control_dependencies([tf.debugging.Assert(tf.size(outside) == 0, [message, outside])]):
             return self.gather(tf.identity(ids))
 

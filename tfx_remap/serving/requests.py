@@ -113,7 +113,7 @@ def _as_dense(tensor: AnyTensor, row: tf.TensorShape, batched: bool, name: str) 
         return tf.reshape(tensor, [-1, *row])
     rows = (Rows.from_batch(tensor) if batched else Rows.from_row(tensor)).flattened()
     fits = tf.debugging.assert_equal(
-        rows.lengths(), tf.constant(size, tf.int64), f"Input {name!r} needs {size} value(s) a row."
+        rows.lengths(), tf.constant(size, tf.int64), f"Input `{name}` needs {size} value(s) a row."
     )
     with tf.control_dependencies([fits]):
         return tf.reshape(rows.values, [-1, *row])

@@ -132,7 +132,7 @@ class FillMissing(Step):
             return rows
         rows = rows.as_list()
         if rows.at_most_one:
-            return only_value(rows, self.value, scope).replace(id_count=_id_count(rows, self.value))
+            return only_value(rows, self.value).replace(id_count=_id_count(rows, self.value))
         lengths = rows.lengths()
         starts = tf.where(lengths == 0, count(rows.values), rows.row_splits[:-1])
         places = tf.ragged.range(starts, starts + tf.maximum(lengths, 1))
@@ -146,10 +146,8 @@ def padded(rows: Rows, length: int, value: Any) -> tf.Tensor:
     return rows.to_batch().to_tensor(_filler(rows, value), shape=[None, length, *rows.element_shape])
 
 
-def only_value(rows: Rows, value: Any, scope: Scope) -> Rows:
+def only_value(rows: Rows, value: Any) -> Rows:
     """A list of at most one element as a fixed shape: that of a feature which is never missing."""
-    lengths = rows.lengths()
-    scope.check_rows(lengths > 1, lengths, "the row has several values, but the schema allows one. Correct either.")
     dense = padded(rows, 1, value)
     return Rows(tf.squeeze(dense, 1) if rows.element_shape else dense, id_count=rows.id_count, view=rows.view)
 

@@ -1,7 +1,8 @@
 """What a step leaves behind besides its result: checks, counts for the report, and tokens."""
 
+import contextlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -31,10 +32,12 @@ class Check:
 
     def enforce(self, waived: tf.Tensor | None = None) -> tf.Operation:
         passed = tf.equal(tf.size(self.rows), 0)
-        values = tf.strings.substr(self.values, 0, 80) if self.values.dtype == tf.string else self.values
+        values = self.values
+        if values.dtype == tf.string:  # short, and valid UTF-8, or Python cannot even read the error
+            values = tf.strings.unicode_transcode(tf.strings.substr(values, 0, 80), "UTF-8", "UTF-8")
         return tf.raw_ops.Assert(
             condition=passed if waived is None else passed | waived,
-            data=[f"Feature {self.feature!r}, {self.step}: {self.problem} Got:", values],
+            data=[f"Feature `{self.feature}`, {self.step}: {self.problem} Got:", values],
         )
 
 
@@ -78,6 +81,14 @@ class Trace:
     """Images whose pixels lie in [0, 1]."""
     op_scopes: dict[str, tuple[str, str]] = field(default_factory=dict)
     """The feature and step behind each TensorFlow name scope."""
+
+    @contextlib.contextmanager
+    def trusting(self, features: set[str]) -> Iterator[None]:
+        """For checks that placeholder ids cannot trip, such as that of a missing value."""
+        doubted = self.provisional & features
+        self.provisional -= doubted
+        yield
+        self.provisional |= doubted
 
 
 @dataclass(frozen=True)

@@ -71,14 +71,19 @@ class Tables:
             return tf.gather(tf.constant(values[:1] if self._types_only else values, dtype), indices)
 
         def from_file() -> tuple[tf.lookup.StaticHashTable, bool]:
-            path, escaped = _write_asset(values.ravel(), "mapping_values")
-            initializer = tf.lookup.TextFileInitializer(path, tf.int64, _NUMBER, dtype, _LINE)
-            return self._table(initializer, tf.zeros([], dtype)), escaped
+            # A table file holds no floats, so they are stored as their bits.
+            stored = values.astype(np.float64).view(np.int64) if dtype.is_floating else values
+            path, escaped = _write_asset(stored.ravel(), "mapping_values")
+            stored_as = tf.int64 if dtype.is_floating else dtype
+            initializer = tf.lookup.TextFileInitializer(path, tf.int64, _NUMBER, stored_as, _LINE)
+            return self._table(initializer, tf.zeros([], stored_as)), escaped
 
         table, escaped = self.once((name, "values", dtype), from_file)
         if values.ndim == 2:
             indices = indices[..., None] * values.shape[1] + tf.range(values.shape[1], dtype=tf.int64)
         found = table.lookup(indices)
+        if dtype.is_floating:
+            return tf.cast(tf.bitcast(found, tf.float64), dtype)
         return lines.unescape_in_graph(found) if escaped else found
 
     def _table(self, initializer: Any, default: Any) -> tf.lookup.StaticHashTable:

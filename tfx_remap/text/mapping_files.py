@@ -118,7 +118,9 @@ def _require_header(header: list[str], columns: list[list[str]], keys: list[str]
     values = columns[0]
     if header[1] in values or any(documents.exact_number(name) is not None for name in header[:2]):
         raise RemapError(f"line {line} looks like an entry. Put a header such as `from,to` above the entries.")
-    first_is_text = all(documents.exact_number(cell) is None for cell in (keys[0], values[0]))
-    if first_is_text and len(values) > 2 and all(documents.exact_number(cell) is not None for cell in values[1:]):
-        if values[0].lower() in ("to", "value", "id", "label", "class", "new", "target"):
-            raise RemapError(f"line {line} looks like a title above the header {show(keys[0])}. Remove it.")
+    others_are_numbers = len(values) > 2 and all(documents.exact_number(cell) is not None for cell in values[1:])
+    if others_are_numbers and re.fullmatch(r"[^\W\d].*", values[0]) and values[0] not in delimited.MISSING_NUMBERS:
+        raise RemapError(
+            f"{show(keys[0])} is the only entry with no number, so it may be the header below a title on line {line}. "
+            "Remove the title, or move that entry further down."
+        )

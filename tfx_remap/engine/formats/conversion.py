@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_remap.engine import columns
+from tfx_remap.text.delimited import MISSING_NUMBERS
 
-MISSING_NUMBERS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None"]
 _INTEGER = r"^[-+]?\d+(\.0*)?$"
 _REAL = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 

@@ -1,0 +1,59 @@
+"""What the benchmarks share: cached data, a fresh process for each measurement, and tables."""
+
+import json
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+DATA = Path(tempfile.gettempdir()) / "tfx_remap_bench"
+
+
+def in_process(module: str, *args: object) -> Any:
+    """Runs a module of this package, and returns the JSON on its last line."""
+    command = [sys.executable, "-m", f"benchmarks.{module}", *map(str, args)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=Path(__file__).parent.parent)
+    if done.returncode:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stderr[-3000:]}")
+    return json.loads((done.stdout.splitlines() or ["null"])[-1])
+
+
+def peak_mb() -> float:
+    """Of this process alone. getrusage would count what its parent held when it forked."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def workload(name: str, rows: int, seed: int = 0) -> Path:
+    folder = DATA / f"{name}-{rows}-{seed}"
+    if not folder.exists():
+        DATA.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=DATA) as temp:
+            in_process("workloads", name, f"{temp}/data", "--rows", rows, "--seed", seed)
+            Path(temp, "data").rename(folder)
+    return folder
+
+
+def interleaved(actions: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """Median seconds. The actions take turns, so that a slow spell of the machine hits them alike."""
+    times: dict[str, list[float]] = {name: [] for name in actions}
+    for _ in range(rounds + 1):
+        for name, action in actions.items():
+            start = time.perf_counter()
+            action()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
+
+
+def print_header(*names: str) -> None:
+    print()
+    print_row(names)
+    print_row(["---"] * len(names))
+
+
+def print_row(cells: Sequence[object]) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)

@@ -1,0 +1,2 @@
+features:
+  product: {steps: [relabel: {file: catalogue.csv}]}

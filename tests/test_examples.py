@@ -1,0 +1,59 @@
+"""The runnable examples, and the snippets in the docs."""
+
+import os
+import re
+import runpy
+import shutil
+import sys
+
+import pytest
+from helpers import REPO, column
+from sklearn.datasets import load_sample_images
+
+from tfx_remap import Spec, run, steps
+
+PRINTED = {
+    "relabel": "-> [0, 6, 1, 2, 3, 4, 9, 5, 7, 8]",
+    "encode": "1.0 [0.5, 0.5] [0.0, 1.0, 0.0]",
+    "image_folder": "(2, 224, 224, 3) [b'china', b'flower']",
+    "boxes": "after: (375, 375, 3)",
+    "strip": "420 bytes -> 35 points, starting [[2.0, 0.0], [3.0, 0.0]]",
+}
+
+
+def snippets(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (REPO / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in (REPO / "pipelines/jobs").glob("[a-z]*.py")))
+def test_example(name, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [name])
+    runpy.run_module(f"pipelines.jobs.{name}")
+    assert PRINTED[name] in capsys.readouterr().out
+
+
+def test_the_cookbook_prints_what_it_says(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name, photo in zip(("ants", "bees"), load_sample_images().filenames, strict=True):
+        os.makedirs(f"photos/train/{name}")
+        shutil.copy(photo, f"photos/train/{name}/1.jpg")
+    code = "\n".join(snippets("docs/cookbook.md", "python"))
+    exec(code, {})
+    promised = re.findall(r"print\(.*\)  # (.*)", code)
+    assert len(promised) >= 5
+    assert capsys.readouterr().out.splitlines() == promised
+
+
+def test_the_readme_s_spec_gives_its_table(tmp_path):
+    (tmp_path / "pets.csv").write_text("breed,tags\ntabby,calm|old\npug,old\nsiamese,\n")
+    run(Spec.from_text(snippets("README.md", "yaml")[0]), tmp_path / "pets.csv", tmp_path / "out")
+    assert column(tmp_path / "out", "kind") == [[0], [1], [0]]
+    assert column(tmp_path / "out", "tags") == [[1, 1, 0], [1, 0, 0], [0, 0, 0]]
+
+
+def test_the_reference_has_every_step_and_key_and_its_specs_load():
+    page = (REPO / "docs/spec.md").read_text()
+    classes = {**steps.STEPS, **steps.AUGMENTATIONS}
+    names = {*classes, *Spec.model_fields, *(option for cls in classes.values() for option in cls.model_fields)}
+    assert [name for name in sorted(names) if f"`{name}" not in page] == []
+    assert all(Spec.from_text(text).outputs for text in snippets("docs/spec.md", "yaml"))

@@ -1,0 +1,155 @@
+"""Ids across runs, and beside tft's own."""
+
+import apache_beam as beam
+import numpy as np
+import pytest
+import tensorflow as tf
+import tensorflow_transform as tft
+import tensorflow_transform.beam as tft_beam
+from helpers import ONE_INT, ONE_TEXT, column, plain, schema_of, spec_of, write_examples
+
+from tfx_remap import RemapError, Spec, load, run
+from tfx_remap.compat import LOCAL_RUNNER
+
+
+@pytest.fixture
+def train(tmp_path):
+    def train(spec, values, previous=None, unseen=()):
+        folder = tmp_path / str(len(list(tmp_path.iterdir())))
+        data = write_examples(folder / "in", train=[{"x": v} for v in values], eval=[{"x": v} for v in unseen])
+        train.report = run(spec, data, folder / "out", schema_of(x=ONE_TEXT), previous)
+        return folder / "out"
+
+    return train
+
+
+def test_every_id_holds_over_three_runs(train):
+    spec, unseen = spec_of("vocabulary: {buckets: 2, top_k: 2}"), [*"uvwxyz", "__remap__:!unknown0"]
+    first = train(spec, "aab", unseen=unseen)
+    second = train(spec, "bbbbcccdde", first, unseen)
+    assert [entry["value"] for entry in train.report["vocabularies"]["x"]["first_added"]] == ["c", "d"]
+    third = train(spec_of("vocabulary: {buckets: 2, name: renamed}"), ["", "e", "e"], second, unseen)
+    assert load(third).vocabulary("x") == ["a", "b", None, None, "c", "d", "e", ""]
+    assert column(first, "x", "eval") == column(second, "x", "eval") == column(third, "x", "eval")
+    assert {row[0] for row in column(third, "x", "eval")} == {2, 3}
+    with pytest.raises(RemapError, match="Set `buckets: 2`"):
+        train(spec_of("vocabulary"), "a", third)
+
+
+def test_fixed_values_may_only_grow(train):
+    first = train(spec_of("vocabulary: {values: [a, b]}"), "a")
+    assert column(train(spec_of("vocabulary: {values: [a, b, c]}", "one_hot"), "cz", first), "x") == [
+        [0, 0, 0, 1],
+        [0, 0, 1, 0],
+    ]
+    with pytest.raises(RemapError, match="would change the ids"):
+        train(spec_of("vocabulary: {values: [b, a]}"), "a", first)
+
+
+def with_tft(function, rows, schema, folder):
+    """The transformed rows, with the graph left in `folder`."""
+    with beam.Pipeline(runner=LOCAL_RUNNER) as pipeline, tft_beam.Context(str(folder / "tmp")):
+        data = pipeline | beam.Create([{name: [value] for name, value in row.items()} for row in rows])
+        graph = (data, tft.DatasetMetadata(schema)) | tft_beam.AnalyzeDataset(function)
+        _ = graph | tft_beam.WriteTransformFn(str(folder))
+    return tft.TFTransformOutput(str(folder))
+
+
+def served(graph, rows):
+    batch = {name: tf.constant([[row[name]] for row in rows]) for name in rows[0]}
+    batch = {name: tf.cast(tensor, tf.int64) if tensor.dtype == tf.int32 else tensor for name, tensor in batch.items()}
+    return {name: plain(tensor) for name, tensor in graph.transform_raw_features(batch).items()}
+
+
+def random_rows(seed, count=200):
+    rng = np.random.default_rng(seed)
+    return [
+        {"word": f"w{rng.zipf(1.4)}", "code": int(rng.integers(-20, 150)), "class": str(rng.integers(3))}
+        for _ in range(count)
+    ]
+
+
+SCHEMA = schema_of(word=ONE_TEXT, code=ONE_INT, **{"class": ONE_TEXT})
+
+
+def test_ids_equal_tft_s_and_carry_on_from_its_graph(tmp_path):
+    def by_hand(inputs):
+        return {
+            "word": tft.compute_and_apply_vocabulary(inputs["word"], num_oov_buckets=1, vocab_filename="words"),
+            "code_xf": tft.compute_and_apply_vocabulary(inputs["code"], num_oov_buckets=3),
+            "class": tft.compute_and_apply_vocabulary(inputs["class"], store_frequency=True),
+        }
+
+    old, new = random_rows(0), random_rows(1)
+    stock = with_tft(by_hand, old, SCHEMA, tmp_path / "stock")
+    spec = Spec.from_text(
+        "features: {word: {steps: [vocabulary]}, code: {steps: [vocabulary: {buckets: 3}]}, class: {steps: [vocabulary]}}"
+    )
+    run(spec, write_examples(tmp_path / "old", train=old, eval=new), tmp_path / "same", SCHEMA)
+    run(spec, write_examples(tmp_path / "new", train=new[:50], eval=old), tmp_path / "next", SCHEMA, tmp_path / "stock")
+    for ours, theirs in (("word", "word"), ("code", "code_xf"), ("class", "class")):
+        assert column(tmp_path / "same", ours, "eval") == served(stock, new)[theirs]
+        assert column(tmp_path / "next", ours, "eval") == served(stock, old)[theirs]
+    size = stock.vocabulary_size_by_name("words")
+    grown = load(tmp_path / "next").vocabulary("word")
+    assert grown.index(None) == size < len(grown) - 1
+    with pytest.raises(RemapError, match="buckets: 3"):
+        run(
+            Spec.from_text("features: {code: {steps: [vocabulary]}}"),
+            tmp_path / "new",
+            tmp_path / "no",
+            SCHEMA,
+            tmp_path / "stock",
+        )
+
+
+def test_a_spec_inside_stock_tft_gives_what_remap_gives(tmp_path):
+    spec = Spec.from_text("""
+    features:
+      word: {steps: [relabel: {mapping: {w1: ""}, unknown: keep}, vocabulary: {top_k: 5}, one_hot]}
+      code: {steps: [vocabulary: {order: sorted}]}
+      class: {steps: [relabel: {mapping: {0: a, 1: b, 2: b}}, vocabulary]}
+      fixed: {from: word, steps: [vocabulary: {values: [w2]}]}
+    labels: [class]
+    """)
+
+    def scaled(features):
+        return {**features, "scaled": tft.scale_to_0_1(features["code"])}
+
+    rows = random_rows(2)
+    stock = with_tft(lambda inputs: scaled(spec.preprocessing_fn(inputs)), rows, SCHEMA, tmp_path / "stock")
+    run(spec, write_examples(tmp_path / "in", train=rows), tmp_path / "out", SCHEMA, preprocessing_fn=scaled)
+    ours = tft.TFTransformOutput(str(tmp_path / "out/transform_graph"))
+    expected = {name: column(tmp_path / "out", name) for name in [*spec.outputs, "scaled"]}
+    assert max(expected["scaled"]) == [1]
+    assert len(set(map(tuple, expected["scaled"]))) > 50
+    for graph in (stock, ours):
+        assert served(graph, rows) == expected
+        assert graph.vocabulary_by_name("class") == [b"a", b"b"]
+        assert graph.num_buckets_for_transformed_feature("fixed") == 2
+        assert "class" not in served(graph, [{"word": "w1", "code": 1}])
+        with pytest.raises(tf.errors.InvalidArgumentError, match="not in the mapping"):
+            served(graph, [{"word": "w1", "code": 1, "class": "9"}])
+
+
+def test_stock_tft_refuses_a_label_that_equals_its_stand_in(tmp_path):
+    function = spec_of("relabel: {mapping: {1: 0}}", labels=["x"]).preprocessing_fn
+    assert served(with_tft(function, [{"x": 1}], schema_of(x=ONE_INT), tmp_path / "good"), [{"x": 1}]) == {"x": [[0]]}
+    with pytest.raises(Exception, match="not in the mapping"):
+        with_tft(function, [{"x": 0}], schema_of(x=ONE_INT), tmp_path / "bad")
+
+
+def test_a_user_s_function_sees_only_good_rows_and_its_assertions_count(tmp_path):
+    def function(features):
+        with tf.control_dependencies(
+            [tf.debugging.assert_less(features["x"], tf.constant(100, tf.int64), "too large")]
+        ):
+            return {"x": features["x"] - tft.min(features["x"])}
+
+    spec = spec_of("cast: {to: int64}", max_bad_rows=0.5, drop_rows={"x": [1]})
+    data = write_examples(
+        tmp_path / "in", train=[{"x": v} for v in ("5", "no", "1", "7")], eval=[{"x": "9"}, {"x": "500"}]
+    )
+    report = run(spec, data, tmp_path / "out", schema_of(x=ONE_TEXT), preprocessing_fn=function)
+    assert (column(tmp_path / "out", "x"), column(tmp_path / "out", "x", "eval")) == ([[0], [2]], [[4]])
+    assert [split["rows_rejected"] for split in report["splits"].values()] == [1, 1]

@@ -1,0 +1,119 @@
+"""The same job on other workers, and the shape of the Beam pipeline."""
+
+import json
+import subprocess
+import sys
+import time
+
+import apache_beam as beam
+import numpy as np
+import pytest
+from helpers import ONE_TEXT, TEXTS, python, records, schema_of, stored, unordered, write_examples
+
+from tfx_remap import RemapError, Spec, load, run
+from tfx_remap.compat import LOCAL_RUNNER
+from tfx_remap.engine import analysis, application, inputs, pipeline, vocabularies
+from tfx_remap.engine.job import Job
+from tfx_remap.engine.workers import Workers
+from tfx_remap.graph.raw_schema import RawSchema
+
+SPEC = Spec.from_text("""
+features:
+  tags: {steps: [vocabulary: {top_k: 500}]}
+  y: {steps: [relabel: {mapping: {0: a, 1: b}}, vocabulary]}
+labels: [y]
+max_bad_rows: 0.02
+""")
+SCHEMA = schema_of(tags=TEXTS, y=ONE_TEXT)
+TWO_PROCESSES = ["--direct_num_workers=2", "--direct_running_mode=multi_processing"]
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("workers"), np.random.default_rng(0)
+    rows = [{"tags": [f"t{v}" for v in rng.zipf(1.2, 3)], "y": str(i % 2 if i % 99 else 5)} for i in range(20_000)]
+    run(SPEC, write_examples(folder / "in", train=rows), folder / "one", SCHEMA)
+    return folder
+
+
+def assert_same_as_one_worker(root, out, beam_args, monkeypatch):
+    monkeypatch.setattr(inputs, "_SHARE_BYTES", (root / "in/Split-train/data.gz").stat().st_size * 3)
+    report = run(SPEC, root / "in", out, SCHEMA, beam_args=beam_args)
+    assert len(list(out.glob("transformed_examples/*/*"))) == 2, "one file should spread over the workers"
+    assert unordered(stored(out)) == unordered(stored(root / "one"))
+    assert sorted(records(out / "rejected_examples")) == sorted(records(root / "one/rejected_examples"))
+    assert load(out).vocabulary("tags") == load(root / "one").vocabulary("tags")
+    assert (
+        report["splits"]["train"]["labels"]
+        == json.loads((root / "one/report/report.json").read_text())["splits"]["train"]["labels"]
+    )
+
+
+def test_two_worker_processes(root, tmp_path, monkeypatch):
+    assert_same_as_one_worker(root, tmp_path / "out", TWO_PROCESSES, monkeypatch)
+
+
+def test_the_portable_job_service(root, tmp_path, monkeypatch):
+    port_file = tmp_path / "port"
+    command = [sys.executable, "-m", "apache_beam.runners.portability.local_job_service_main", "--port_file", port_file]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as service:
+        try:
+            while service.poll() is None and not port_file.exists():
+                time.sleep(0.1)
+            args = [
+                "--runner=PortableRunner",
+                f"--job_endpoint=127.0.0.1:{port_file.read_text().strip()}",
+                "--sdk_location=container",
+                "--environment_type=beam:env:harness_subprocess_python:v1",
+                f"--environment_config={sys.executable} -m apache_beam.runners.worker.sdk_worker_main",
+            ]
+            assert_same_as_one_worker(root, tmp_path / "out", args, monkeypatch)
+        finally:
+            service.kill()
+
+
+def test_remote_workers_get_the_package_unless_they_have_an_image(tmp_path):
+    assert len(Workers.of(["--runner=FlinkRunner", "--sdk_container_image=mine"], "").beam_args) == 2
+    sdist = Workers.of(["--runner=FlinkRunner"], "").beam_args[-1].removeprefix("--extra_package=")
+    python("-m", "pip", "install", "--no-deps", "--no-build-isolation", "--no-index", "--target", tmp_path, sdist)
+    assert python("-c", "import tfx_remap; print(tfx_remap.__file__)", cwd=tmp_path).stdout.startswith(str(tmp_path))
+    assert (tmp_path / "tfx_remap/report/page.html").exists()
+
+
+def test_counts_are_sharded_and_pruned_before_they_meet():
+    counter = vocabularies.Counter(shards=4)
+    tokens = vocabularies.pa.array([b"%d" % i for i in range(1000)], vocabularies.pa.large_binary())
+    shards = [*counter.add([("v", vocabularies.count(tokens))]), *counter.flush()]
+    plans = {
+        "v": vocabularies.Plan(
+            Spec.from_text("features: {v: {steps: [vocabulary: {top_k: 5}]}}").vocabularies["v"], False
+        )
+    }
+    assert [key for key, _ in shards] == [("v", i) for i in range(4)]
+    assert [len(vocabularies._unpacked(vocabularies.prune((key, [data]), plans)[1])) for key, data in shards] == [5] * 4
+
+
+def remap_pipeline(count, folder):
+    names = [f"f{i}" for i in range(count)]
+    spec = Spec(features={name: {"steps": ["vocabulary"]} for name in names})
+    schema, trace = pipeline.check(spec, RawSchema(schema_of(**dict.fromkeys(names, ONE_TEXT))))
+    job, shares = (
+        Job(spec, schema, ".", Workers.of([], str(folder))),
+        [inputs.Share(inputs.Source("train", "tfrecord", ("a.gz",)))],
+    )
+    built = beam.Pipeline(runner=LOCAL_RUNNER)
+    graph = analysis.save_graph(built, job, shares, vocabularies.plans_of(spec.vocabularies, trace.tokens, {}))
+    application.apply_graph(graph, job, shares, ["train"])
+    return built.to_runner_api()
+
+
+def test_the_pipeline_has_the_same_stages_for_5_vocabularies_and_for_500(tmp_path):
+    few, many = (remap_pipeline(count, tmp_path).components.transforms for count in (5, 500))
+    assert len(few) == len(many)
+    assert [t.unique_name for t in many.values()].count("Count") == 1
+
+
+def test_beam_arguments_that_make_no_sense_are_named(tmp_path, root):
+    for args in (["--runner=NoSuchRunner"], ["--direct_num_workers=two"], "--runner=DirectRunner"):
+        with pytest.raises(RemapError, match=r"Beam refuses|Pass a list"):
+            run(SPEC, root / "in", tmp_path / "out", SCHEMA, beam_args=args)

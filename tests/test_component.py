@@ -190,6 +190,24 @@ def test_spans_splits_a_module_file_and_statistics(tmp_path, imported):
     assert (outputs(tmp_path, "Remap/post_transform_anomalies")[0] / "SchemaDiff.pb").exists()
 
 
+SPEC_AS_MODULE = """
+from tfx_remap import Spec
+
+preprocessing_fn = Spec.from_text("features: {x: {steps: [vocabulary, one_hot]}}").preprocessing_fn
+"""
+
+
+def test_a_spec_in_the_transform_component(tmp_path, imported, monkeypatch):
+    (tmp_path / "spec_module.py").write_text(SPEC_AS_MODULE)
+    monkeypatch.syspath_prepend(tmp_path)
+    transform = tfx.components.Transform(
+        imported[1].outputs["result"], imported[0].outputs["result"], preprocessing_fn="spec_module.preprocessing_fn"
+    )
+    run_pipeline(tmp_path, [*imported[:2], transform])
+    (examples,) = outputs(tmp_path, "Transform/transformed_examples")
+    assert [rows_in(examples, split)[0]["x"] for split in ("train", "eval")] == [[1, 0], [0, 1]]
+
+
 def test_an_edit_invalidates_the_cache_and_statistics_gen_reads_the_output(tmp_path, imported):
     filler = "".join(f"k{i},0\n" for i in range(5000))
     (tmp_path / "m.csv").write_text(f"from,to\na,1\nb,2\n{filler}")

@@ -36,6 +36,24 @@ def test_every_id_holds_over_three_runs(train):
         train(spec_of("vocabulary"), "a", third)
 
 
+def test_a_renamed_output_keeps_its_ids(train):
+    renamed = Spec.from_text("features: {y: {from: x, steps: [vocabulary]}}")
+    assert load(train(renamed, "ccb", train(spec_of("vocabulary"), "aab"))).vocabulary("y") == ["a", "b", None, "c"]
+
+
+def test_a_function_s_vocabulary_must_move_to_the_spec_to_keep_its_ids(train, tmp_path):
+    def function(inputs):
+        return {"x": tft.compute_and_apply_vocabulary(inputs["x"], num_oov_buckets=1, vocab_filename="letters")}
+
+    data, schema = write_examples(tmp_path / "in", train=[{"x": v} for v in "aab"]), schema_of(x=ONE_TEXT)
+    run(None, data, tmp_path / "first", schema, preprocessing_fn=function)
+    with pytest.raises(RemapError, match="cannot hold the ids of 'letters'"):
+        run(None, data, tmp_path / "second", schema, tmp_path / "first", preprocessing_fn=function)
+    moved = train(spec_of("vocabulary"), "ccb", tmp_path / "first")
+    run(spec_of("vocabulary"), data, tmp_path / "third", schema, moved, preprocessing_fn=dict)
+    assert load(moved).vocabulary("x") == load(tmp_path / "third").vocabulary("x") == ["a", "b", None, "c"]
+
+
 def test_fixed_values_may_only_grow(train):
     first = train(spec_of("vocabulary: {values: [a, b]}"), "a")
     assert column(train(spec_of("vocabulary: {values: [a, b, c]}", "one_hot"), "cz", first), "x") == [
@@ -83,7 +101,7 @@ def test_ids_equal_tft_s_and_carry_on_from_its_graph(tmp_path):
     old, new = random_rows(0), random_rows(1)
     stock = with_tft(by_hand, old, SCHEMA, tmp_path / "stock")
     spec = Spec.from_text(
-        "features: {word: {steps: [vocabulary]}, code: {steps: [vocabulary: {buckets: 3}]}, class: {steps: [vocabulary]}}"
+        "features: {word: &v {steps: [vocabulary]}, code: {steps: [vocabulary: {buckets: 3}]}, class: *v}"
     )
     run(spec, write_examples(tmp_path / "old", train=old, eval=new), tmp_path / "same", SCHEMA)
     run(spec, write_examples(tmp_path / "new", train=new[:50], eval=old), tmp_path / "next", SCHEMA, tmp_path / "stock")
@@ -130,6 +148,13 @@ def test_a_spec_inside_stock_tft_gives_what_remap_gives(tmp_path):
         assert "class" not in served(graph, [{"word": "w1", "code": 1}])
         with pytest.raises(tf.errors.InvalidArgumentError, match="not in the mapping"):
             served(graph, [{"word": "w1", "code": 1, "class": "9"}])
+
+
+@pytest.mark.parametrize("buckets", [1, 2])
+def test_ids_carry_on_from_a_spec_inside_stock_tft(train, tmp_path, buckets):
+    spec = spec_of(f"vocabulary: {{buckets: {buckets}}}")
+    with_tft(spec.preprocessing_fn, [{"x": v} for v in ("a", "a", "")], schema_of(x=ONE_TEXT), tmp_path / "stock")
+    assert load(train(spec, ["c", ""], tmp_path / "stock")).vocabulary("x") == ["a", "", *[None] * buckets, "c"]
 
 
 def test_stock_tft_refuses_a_label_that_equals_its_stand_in(tmp_path):

@@ -77,9 +77,7 @@ def execute(
             raise RemapError(f"No split is named for analysis. Choose from: {listing(splits)}.")
         for split in analyze_splits:
             if split not in splits:
-                raise RemapError(
-                    f"There is no split {show(split)} to learn from. Name the splits to analyze. {suggest(split, splits)}"
-                )
+                raise RemapError(f"There is no split {show(split)} to analyze. Name another. {suggest(split, splits)}")
     earlier = previous.match(job.spec, find_graph(previous_graph), job.attempt_folder()) if previous_graph else {}
     plans = vocabularies.plans_of(job.spec.vocabularies, trace.tokens, earlier)
     shares = share_out(job.spec, sources, job.workers.count)
@@ -94,8 +92,12 @@ def execute(
     pointer = job.staged("spec_graph")
     with job.workers.pipeline() as pipeline:
         _ = spec_graph(pipeline) | "Remember" >> beam.Map(lambda folder: paths.write(pointer, folder))
-    first = paths.read_text(pointer)
-    return _apply(job, shares, stored_splits, lambda p: user_function.save_graph(p, job, analyzed, first, function))
+
+    def whole_graph(pipeline: beam.Pipeline) -> beam.PCollection:
+        first = paths.read_text(pointer)
+        return user_function.save_graph(pipeline, job, analyzed, first, function, holds_ids=bool(previous_graph))
+
+    return _apply(job, shares, stored_splits, whole_graph)
 
 
 def execute_with_graph(job: Job, sources: Sequence[inputs.Source], graph_dir: str) -> Staged:

@@ -13,7 +13,7 @@ from tfx_remap.engine import record_batches
 from tfx_remap.engine.inputs import Share
 from tfx_remap.engine.job import Job
 from tfx_remap.errors import RemapError, shorten
-from tfx_remap.graph import stored
+from tfx_remap.graph import previous, stored
 from tfx_remap.graph.manifest import Manifest
 from tfx_remap.graph.writer import write_metadata
 from tfx_remap.steps.rows import AnyTensor
@@ -36,7 +36,7 @@ def resolve(function: Function | str) -> Function:
 
 
 def save_graph(
-    pipeline: beam.Pipeline, job: Job, shares: Sequence[Share], spec_graph: str, function: Function
+    pipeline: beam.Pipeline, job: Job, shares: Sequence[Share], spec_graph: str, function: Function, holds_ids: bool
 ) -> beam.PCollection:
     """One element: the folder of the whole graph. `spec_graph` is the spec's own, which screens the rows."""
     manifest, graph_dir = Manifest.read(spec_graph), job.attempt_folder()
@@ -58,7 +58,7 @@ def save_graph(
                 "It gets the spec's outputs, and returns a dict of int64, float32 or string tensors."
             ) from error
     written = transform_fn | "WriteGraph" >> tft_beam.WriteTransformFn(graph_dir)
-    return written | "Describe" >> beam.Map(_describe, graph_dir, job, manifest)
+    return written | "Describe" >> beam.Map(_describe, graph_dir, job, manifest, holds_ids)
 
 
 def _after_spec(
@@ -69,8 +69,10 @@ def _after_spec(
 
 
 @untyped
-def _describe(_: Any, graph_dir: str, job: Job, manifest: Manifest) -> str:
+def _describe(_: Any, graph_dir: str, job: Job, manifest: Manifest, holds_ids: bool) -> str:
     """The spec's ops have the same names in both graphs, so one manifest serves both."""
     with job.workers.reporting_errors():
+        if holds_ids:
+            previous.refuse_relearnt_ids(graph_dir)
         write_metadata(graph_dir, job.schema, manifest)
     return graph_dir

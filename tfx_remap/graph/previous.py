@@ -1,8 +1,9 @@
 """The ids that an earlier graph gave out, which the next one must keep."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import tensorflow as tf
@@ -11,8 +12,9 @@ from tfx_remap import paths
 from tfx_remap.errors import RemapError, listing, show
 from tfx_remap.graph.manifest import Manifest
 from tfx_remap.graph.saved import SavedGraph
+from tfx_remap.graph.writer import read_asset_map
 from tfx_remap.spec import Spec
-from tfx_remap.steps import Vocabulary, vocabulary_file
+from tfx_remap.steps import Vocabulary, lines, vocabulary_file
 from tfx_remap.steps.vocabulary_file import VocabularyFile
 
 
@@ -20,12 +22,12 @@ from tfx_remap.steps.vocabulary_file import VocabularyFile
 class _Candidate:
     file: VocabularyFile
     outputs: set[str]
-    inputs: set[str] = field(default_factory=set)
+    inputs: set[str]
 
 
 def match(spec: Spec, graph_dir: str, scratch: str) -> dict[str, VocabularyFile]:
     """The earlier vocabulary behind each of the spec's: the one of its name, else of its output, else of its input."""
-    candidates = _of_remap(graph_dir) if Manifest.exists(graph_dir) else _of_transform(graph_dir, scratch)
+    candidates = _of_remap(graph_dir, scratch) if Manifest.exists(graph_dir) else _of_transform(graph_dir, scratch)
     matched = {}
     for name, step in spec.vocabularies.items():
         users = {key: feature for key, feature in spec.outputs.items() if feature.vocabulary == step}
@@ -64,36 +66,55 @@ def _check_buckets(step: Vocabulary, earlier: VocabularyFile) -> None:
         )
 
 
-def _of_remap(graph_dir: str) -> list[_Candidate]:
+def refuse_relearnt_ids(graph_dir: str) -> None:
+    """For a graph as tft has just saved it: tft learns the vocabularies of a user's function afresh in each run."""
+    learnt = read_asset_map(graph_dir)
+    if learnt and any(not op.name.startswith("remap/") for op in _id_lookups(SavedGraph(graph_dir))):
+        raise RemapError(
+            f"previous_graph cannot hold the ids of {listing(learnt)}, which the preprocessing_fn learns afresh. "
+            "Make each a `vocabulary` step of the spec, where it continues the function's ids."
+        )
+
+
+def _id_lookups(saved: SavedGraph) -> list[tf.Operation]:
+    operations = saved.graph.get_operations()
+    return [op for op in operations if op.type == "LookupTableFindV2" and op.outputs[0].dtype == tf.int64]
+
+
+def _of_remap(graph_dir: str, scratch: str) -> list[_Candidate]:
     manifest = Manifest.read(graph_dir)
-    candidates = {name: _Candidate(file, set()) for name, file in manifest.vocabularies.items()}
+    candidates = {name: _Candidate(file, set(), set()) for name, file in manifest.vocabularies.items()}
     for output, feature in manifest.spec.outputs.items():
         if feature.vocabulary:
             candidates[str(feature.vocabulary.name)].outputs.add(output)
-    # Vocabularies made by a user's function there may have moved into the spec since.
-    return list(candidates.values())
+            candidates[str(feature.vocabulary.name)].inputs.add(feature.source)
+    # The vocabularies of a user's function there may have moved into the spec since.
+    has_others = bool(read_asset_map(graph_dir).keys() - candidates.keys())
+    return [*candidates.values(), *(_of_transform(graph_dir, scratch, with_spec=False) if has_others else [])]
 
 
-def _of_transform(graph_dir: str, scratch: str) -> list[_Candidate]:
-    """Stock Transform records neither the buckets nor who uses a file, so both are read off its graph."""
+def _of_transform(graph_dir: str, scratch: str, with_spec: bool = True) -> list[_Candidate]:
+    """tft records neither the buckets nor who uses a file, so both are read off its graph."""
     saved = SavedGraph(graph_dir)
     assets = os.path.join(graph_dir, "transform_fn", "assets")
     files = {path: paths.read_bytes(path) for path in paths.children(assets)} if tf.io.gfile.exists(assets) else {}
     behind = {output: saved.upstream(saved.output_tensors(output)) for output in saved.outputs}
     candidates: dict[tuple[str, int], _Candidate] = {}
-    for lookup in saved.graph.get_operations():
-        tokens = _tokens_of(saved, lookup) if lookup.type == "LookupTableFindV2" else None
+    for lookup in _id_lookups(saved):
+        is_spec_s = re.search(r"\bremap/.*__vocabulary/", lookup.name)
+        tokens = _tokens_of(saved, lookup) if "apply_vocab" in lookup.name or (with_spec and is_spec_s) else None
         if not tokens:
             continue
         outputs = {output for output, ops in behind.items() if lookup.name in ops}
         inputs = saved.inputs_behind([lookup.name])
         name = _asset_name(files, tokens, {*outputs, *inputs}) or lookup.name
-        buckets = _buckets_of(saved, lookup)
+        buckets = _buckets_of(saved, lookup, len(tokens))
         if (name, buckets) not in candidates:
             folder = os.path.join(scratch, str(len(candidates)))
             is_integer = lookup.inputs[1].dtype != tf.string
+            tokens = list(map(lines.unescape, tokens)) if is_spec_s else tokens
             candidates[name, buckets] = _Candidate(
-                vocabulary_file.write(folder, name, tokens, buckets, is_integer), set()
+                vocabulary_file.write(folder, name, tokens, buckets, is_integer), set(), set()
             )
         candidates[name, buckets].outputs |= outputs
         candidates[name, buckets].inputs |= inputs
@@ -101,9 +122,7 @@ def _of_transform(graph_dir: str, scratch: str) -> list[_Candidate]:
 
 
 def _tokens_of(saved: SavedGraph, lookup: tf.Operation) -> list[bytes] | None:
-    """The table's keys in the order of their ids, if tft.apply_vocabulary made it."""
-    if lookup.outputs[0].dtype != tf.int64 or "apply_vocab" not in lookup.name and "remap" not in lookup.name:
-        return None
+    """The table's keys in the order of their ids, if its values are ids."""
     table = saved.table_behind(lookup)
     if table is None:
         return None
@@ -113,14 +132,14 @@ def _tokens_of(saved: SavedGraph, lookup: tf.Operation) -> list[bytes] | None:
     return [key if isinstance(key, bytes) else b"%d" % key for key in keys[np.argsort(ids)]]
 
 
-def _buckets_of(saved: SavedGraph, lookup: tf.Operation) -> int:
-    """Unknown values are hashed on the other branch of a choice that the looked-up ids go into."""
+def _buckets_of(saved: SavedGraph, lookup: tf.Operation, size: int) -> int:
+    """Unknown values get the table's default, or are hashed on the other branch of a choice that the ids go into."""
     for choice in lookup.outputs[0].consumers():
         for branch in choice.inputs[1:] if choice.type == "SelectV2" else []:
             for hashed in branch.op.inputs if branch.op.type == "AddV2" else []:
                 if hashed.op.type == "StringToHashBucketFast":
                     return int(hashed.op.get_attr("num_buckets"))
-    return 0
+    return int(saved.constant(lookup.inputs[2]) == size)
 
 
 def _asset_name(files: Mapping[str, bytes], tokens: list[bytes], likely: set[str]) -> str | None:

@@ -84,6 +84,11 @@ class SavedGraph:
         sources = [_copies(tensor)[-1].name for tensor in _flat(self.outputs[output])]
         return sources == self._arguments.get(output)
 
+    def constant(self, tensor: tf.Tensor) -> Any:
+        """The value of a tensor that no input affects, or None."""
+        source = _copies(tensor)[-1]
+        return tf.get_static_value(self._captures.get(source.name, source))
+
     def table_behind(self, lookup: tf.Operation) -> tuple[tf.Tensor, tf.Tensor] | None:
         """The keys and values of the table that a lookup op reads."""
         handle = self._captures.get(_copies(lookup.inputs[0])[-1].name)

@@ -22,13 +22,15 @@ from tfx_remap.graph.manifest import Manifest
 from tfx_remap.graph.raw_schema import SCHEMA_FILE, RawSchema
 from tfx_remap.spec import Spec
 from tfx_remap.steps.scope import Trace
+from tfx_remap.steps.tables import Tables
 from tfx_remap.steps.vocabulary_file import VocabularyFile
 
 _LAYOUT = tft.TFTransformOutput
+_ASSET_MAP = os.path.join(_LAYOUT.TRANSFORMED_METADATA_DIR, _LAYOUT.ASSET_MAP)
 
 
 def write_graph(graph_dir: str, spec: Spec, schema: RawSchema, vocabularies: Mapping[str, VocabularyFile]) -> None:
-    trace = Trace(vocabularies=vocabularies)
+    trace = Trace(Tables("save"), vocabularies)
 
     def transform_fn(inputs: dict[str, Any]) -> dict[str, Any]:
         outputs = stored.transform(spec, inputs, schema.singles, trace)
@@ -48,13 +50,17 @@ def write_graph(graph_dir: str, spec: Spec, schema: RawSchema, vocabularies: Map
 def write_metadata(graph_dir: str, schema: RawSchema, manifest: Manifest) -> None:
     """The raw schema, the manifest, and the names under which tft finds the vocabularies."""
     _write_schema(os.path.join(graph_dir, _LAYOUT.RAW_METADATA_DIR), schema.proto)
-    map_path = os.path.join(graph_dir, _LAYOUT.TRANSFORMED_METADATA_DIR, _LAYOUT.ASSET_MAP)
-    asset_map = json.loads(paths.read_text(map_path)) if tf.io.gfile.exists(map_path) else {}
+    asset_map = read_asset_map(graph_dir)
     ours = {name: os.path.basename(file.path) for name, file in manifest.vocabularies.items()}
     for name in sorted(ours.keys() & asset_map.keys()):
         raise RemapError(f"The spec and the preprocessing_fn both have a vocabulary named {name!r}. Rename one.")
-    paths.write(map_path, json.dumps({**asset_map, **ours}))
+    paths.write(os.path.join(graph_dir, _ASSET_MAP), json.dumps({**asset_map, **ours}))
     manifest.write(graph_dir)
+
+
+def read_asset_map(graph_dir: str) -> dict[str, str]:
+    path = os.path.join(graph_dir, _ASSET_MAP)
+    return json.loads(paths.read_text(path)) if tf.io.gfile.exists(path) else {}
 
 
 def _write_schema(folder: str, schema: schema_pb2.Schema) -> None:

@@ -78,7 +78,7 @@ def unordered(rows):
 def plain(tensor):
     if isinstance(tensor, tf.SparseTensor):
         tensor = tf.RaggedTensor.from_sparse(tensor)
-    return tensor.to_list() if isinstance(tensor, tf.RaggedTensor) else tensor.numpy().tolist()
+    return tensor.to_list() if isinstance(tensor, tf.RaggedTensor) else np.asarray(tensor).tolist()
 
 
 def picture(pixels, format="PNG"):

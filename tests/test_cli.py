@@ -7,7 +7,10 @@ from helpers import column, python
 
 from tfx_remap.cli import main
 
-SPEC = "features: {kind: {from: breed, steps: [relabel: {mapping: {pug: dog, tabby: cat}}, vocabulary, one_hot]}}\nlabels: [kind]"
+SPEC = """
+features: {kind: {from: breed, steps: [relabel: {mapping: {pug: dog, tabby: cat}}, vocabulary, one_hot]}}
+labels: [kind]
+"""
 
 
 @pytest.fixture(scope="module")

@@ -32,8 +32,9 @@ requests = [bytes.fromhex(text) for text in json.loads(sys.argv[1])]
 for path in sys.argv[2:]:
     with tf.compat.v1.Session(graph=tf.Graph()) as session:
         signature = tf.compat.v1.saved_model.load(session, ["serve"], path).signature_def["serving_default"]
-        found = session.run({k: v.name for k, v in signature.outputs.items()}, {signature.inputs["examples"].name: requests})
-        print(json.dumps([found["scores"].tolist(), [name.decode() for name in found["class_name"]]]))
+        fetches = {key: tensor.name for key, tensor in signature.outputs.items()}
+        found = session.run(fetches, {signature.inputs["examples"].name: requests})
+        print(json.dumps([found["scores"].tolist(), [name.decode() for (name,) in found["class_name"]]]))
 assert not {"tfx_remap", "tensorflow_transform"} & set(sys.modules)
 """
 
@@ -84,15 +85,15 @@ def test_signatures(root, tmp_path):
     signatures = loaded.signatures
     tensors = {"size": ["s", "m"], "Tag_list": [["a"], ["b"]], "image": [row["image"] for row in ROWS]}
     assert plain(signatures["predict"](**{k: tf.constant(v) for k, v in tensors.items()})["class_name"]) == [
-        b"cat",
-        b"dog",
+        [b"cat"],
+        [b"dog"],
     ]
     assert plain(signatures["transform_features"](examples=tf.constant(list(map(serialize, ROWS))))["kind"]) == [
         [0],
         [1],
     ]
     stored = tf.data.TFRecordDataset(list(map(str, root.glob("out/transformed_examples/*/*"))), "GZIP")
-    assert plain(signatures["transformed_examples"](examples=next(iter(stored.batch(2))))["class_id"]) == [0, 1]
+    assert plain(signatures["transformed_examples"](examples=next(iter(stored.batch(2))))["class_id"]) == [[0], [1]]
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"size.*required"):
         signatures["serving_default"](examples=tf.constant(requests("Tag list", "image")))
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"Feature `Tags`.*wasp"):
@@ -113,6 +114,14 @@ def test_a_ragged_input(root, tmp_path):
         [3, 1.5],
         [0, 0],
     ]
+
+
+def test_a_list_feeds_a_dense_input_only_at_its_length(root, tmp_path):
+    load(root / "out").export(single("ids", [2]), tmp_path / "model")
+    loaded = tf.saved_model.load(str(tmp_path / "model"))
+    assert plain(loaded.signatures["serving_default"](examples=tf.constant([serialize(ROWS[0])]))["scores"]) == [[1, 2]]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="needs 2 value"):
+        loaded.signatures["serving_default"](examples=tf.constant([serialize({"ids": [1, 2, 3, 4]}), b""]))
 
 
 def single(name, shape):

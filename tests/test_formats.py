@@ -71,6 +71,10 @@ def test_codes_stay_as_typed(tmp_path, cells):
         ("a.csv", "a,b\n1,2\n3\n4,5\n6,7\n", r"line 3\.\nReading: the header has 2"),
         ("a.csv", "a,b\n1,2\n3,4,5\n6,7\n", "line 3"),
         ("a.csv", 'a,b\n1,"2\n3,4\n', "line 2.*quote"),
+        ("a.csv", "a;b\n1 234,5;x\n2;y\n", "numbers with commas"),
+        ("a.csv", "a\n1\n#DIV/0!\n", "spreadsheet errors"),
+        ("a.csv", "a\nkg\n" + "1.5\n" * 9, "numbers, but also 'kg'"),
+        ("a.csv", "a,b\nx,1\ny,2\nTotal,3\n", "line 4 looks like a row of totals"),
         ("a.csv", "a,a\n1,2\n", "'a' twice"),
         ("a.csv", "a;b\n1,5;x\n2;y\n", "numbers with commas"),
         ("a.csv", "a\nZoë\n".encode("cp1252"), "UTF-8"),
@@ -79,7 +83,7 @@ def test_codes_stay_as_typed(tmp_path, cells):
         ("a.jsonl", '{"a": 1}\n' + '{"a":' * 5000 + "1" + "}" * 5000, "levels deep"),
         ("a.json", '[\n{"a": 1}\n]', "not JSON Lines"),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_what_is_ambiguous_or_broken_is_named(tmp_path, name, content, message):
     with pytest.raises(RemapError, match=message):
@@ -122,7 +126,9 @@ def test_a_folder_of_images(tmp_path):
         (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "in" / name).write_bytes(picture(np.zeros([2, 2])))
     spec = Spec.from_text("""
-    features: {image: {steps: [decode_image, resize: {size: [1, 1]}]}, y: {from: path, steps: [path_part: {index: -2}, vocabulary]}}
+    features:
+      image: {steps: [decode_image, resize: {size: [1, 1]}]}
+      y: {from: path, steps: [path_part: {index: -2}, vocabulary]}
     labels: [y]
     """)
     run(spec, tmp_path / "in", tmp_path / "out")

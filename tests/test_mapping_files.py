@@ -9,7 +9,7 @@ CLEAN = {"007": "Zürich", "7": "NA", "NO": "no"}
 
 def read(tmp_path, name, text):
     (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return mapping_files.read(str(tmp_path / name))
+    return dict(zip(*mapping_files.read(str(tmp_path / name)), strict=True))
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,9 @@ def test_values_are_numbers_only_if_all_read_back(tmp_path, rows, expected):
         ("m.csv", "k,v\na,1\nb,2,3\nc,3", "line 3"),
         ("m.csv", 'k,v\na,"1\nb,2\n', "quotes"),
         ("m.csv", "k;v\na;0,5\nb;1", "decimal"),
-        ("m.csv", "k,v,note\na,1,old", "only some hold numbers"),
+        ("m.csv", "k,v,note\na,1,old", "'note' does not hold numbers"),
+        ("m.csv", "k,v,note\na,b,old", "does not hold numbers"),
+        ("m.csv", "To,From\ncat,tabby", "Swap"),
         ("m.csv", "k\na\nb", "two columns"),
         ("m.csv", "k,v\n", "maps nothing"),
         ("m.csv", "", "empty"),

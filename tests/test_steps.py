@@ -12,10 +12,16 @@ from tfx_remap import RemapError, Spec
 NAN = float("nan")
 
 
-def apply(steps, rows, dtype=None):
+def apply(steps, rows):
     is_list = any(isinstance(row, list) for row in rows)
-    tensor = tf.ragged.constant(rows, dtype, ragged_rank=1) if is_list else tf.constant(rows, dtype)
+    tensor = tf.ragged.constant(rows, ragged_rank=1) if is_list else tf.constant(rows)
     return plain(spec_of(steps).as_function(batched=True)(tensor))
+
+
+def apply_by_row(steps, rows):
+    function = spec_of(steps).as_function(batched=False)
+    dtype = tf.ragged.constant(rows).dtype
+    return [plain(function(tf.constant(row, dtype))) for row in rows]
 
 
 @pytest.mark.parametrize(
@@ -39,7 +45,7 @@ def apply(steps, rows, dtype=None):
         ("vocabulary: {values: [007, 1.10, true]}", ["007", "7", "1.10", "1.1", "true"], [0, 3, 1, 3, 2]),
         ("vocabulary: {values: [164, 28]}, one_hot", [28.0, 5.0], [[0, 1, 0], [0, 0, 1]]),
         ("vocabulary: {values: [a], unknown: drop}, multi_hot", [["a", "z"], ["z"], []], [[1], [0], [0]]),
-        ("one_hot: {depth: 2}", [[1], []], [[[0, 1]], []]),
+        ("one_hot: {depth: 2}", [[1, 0], []], [[[0, 1], [1, 0]], []]),
         ("strip: {every: 1, start: 2}", [[1, 2, 3, 4], [1]], [[1, 2], [1]]),
         ("strip: {values: [a, a]}", [["a", "b"], ["a"]], [[b"b"], []]),
         ("group: {size: 2}, strip: {indices: [0]}", [[1, 2, 3, 4], []], [[[3, 4]], []]),
@@ -60,7 +66,7 @@ def apply(steps, rows, dtype=None):
     ],
 )
 def test_result(steps, rows, expected):
-    assert apply(steps, rows) == expected
+    assert apply(steps, rows) == apply_by_row(steps, rows) == expected
 
 
 @pytest.mark.parametrize(
@@ -79,7 +85,7 @@ def test_result(steps, rows, expected):
         ("clean_text: {lower: true}", [b"\xff"], "UTF-8"),
         *(
             ("cast: {to: int64}", [value], "cannot hold|whole")
-            for value in ["1.5", "", "x", str(2**63), "9" * 25, 0.5, NAN, 1e30]
+            for value in ["1.5", "", "x", str(-(2**63) - 1), str(2**63), "9" * 25, 0.5, NAN, 1e30]
         ),
         *(
             ("cast: {to: float32}", [value], "cannot hold")
@@ -89,8 +95,9 @@ def test_result(steps, rows, expected):
     ],
 )
 def test_bad_row(steps, rows, message):
-    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
-        apply(steps, rows)
+    for run in (apply, apply_by_row):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+            run(steps, rows)
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,13 @@ import glob, sys
 import tensorflow as tf, tensorflow_transform as tft
 graph, total = tft.TFTransformOutput(sys.argv[1]), 0
 for split in ("train", "eval"):
-    raw, stored = (list(tf.data.TFRecordDataset(sorted(glob.glob(f"{p}/Split-{split}/*")), "GZIP").batch(99999))[0] for p in sys.argv[2:])
+    files = (sorted(glob.glob(f"{folder}/Split-{split}/*")) for folder in sys.argv[2:])
+    raw, stored = (next(iter(tf.data.TFRecordDataset(names, "GZIP").batch(99999))) for names in files)
     served = graph.transform_raw_features(tf.io.parse_example(raw, graph.raw_feature_spec()))
-    tf.nest.map_structure(tf.debugging.assert_equal, dict(served), tf.io.parse_example(stored, graph.transformed_feature_spec()), expand_composites=True)
+    sides = dict(served), tf.io.parse_example(stored, graph.transformed_feature_spec())
+    assert sides[0].keys() == sides[1].keys()
+    for one, other in zip(*(tf.nest.flatten(side, expand_composites=True) for side in sides), strict=True):
+        assert one.numpy().tolist() == other.numpy().tolist()
     total += len(raw)
 assert "tfx_remap" not in sys.modules
 print(total)
@@ -80,7 +84,7 @@ def run_task(name, compiled, root, finished):
 def test_compiled_kubeflow_tasks_give_the_same_examples(demo, tmp_path):
     kubeflow.compile_pipeline("image", str(tmp_path), pipeline.DATA, str(tmp_path / "taxi.json"))
     job = json.loads((tmp_path / "taxi.json").read_text())
-    finished = {"parameters": job["runtimeConfig"]["parameterValues"]}
+    finished = {"parameters": {"spec": str(pipeline.SPEC)}}
     for name in ("CsvExampleGen", "StatisticsGen", "SchemaGen", "Remap", "Trainer", "Pusher"):
         run_task(name, job["pipelineSpec"], tmp_path, finished)
     assert finished.keys() - {"parameters"} == job["pipelineSpec"]["root"]["dag"]["tasks"].keys()

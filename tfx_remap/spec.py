@@ -36,7 +36,7 @@ def _operations(given: Any, classes: Mapping[str, type[Operation]]) -> list[Oper
         raise RemapError(f"expected a list, each entry starting with `- `, but got {show(given)}.")
     if len(given) > limits.STEPS_PER_FEATURE:
         raise RemapError(f"it has {len(given):,} steps, and the limit is {limits.STEPS_PER_FEATURE}. Merge some.")
-    operations = []
+    operations: list[Any] = []
     for number, entry in enumerate(given, 1):
         if isinstance(entry, tuple(classes.values())):
             operations.append(entry)
@@ -58,7 +58,7 @@ def _operations(given: Any, classes: Mapping[str, type[Operation]]) -> list[Oper
 class Feature(Options):
     """How one output is made: an input, by default that of the same name, and the steps applied to it."""
 
-    from_: Name | None = pydantic.Field(None, alias="from")
+    from_: Name | None = pydantic.Field(default=None, alias="from")
     steps: list[pydantic.SerializeAsAny[Step]] = []
 
     @pydantic.field_validator("steps", mode="before")
@@ -79,7 +79,7 @@ class Feature(Options):
 class Spec(Options):
     """What to relabel, encode and strip. docs/spec.md describes every key."""
 
-    version: int = pydantic.Field(FORMAT_VERSION, ge=1)
+    version: int = pydantic.Field(default=FORMAT_VERSION, ge=1)
     features: dict[Name, Feature] = {}
     labels: Names = []
     omit: Names = []
@@ -88,7 +88,7 @@ class Spec(Options):
     aligned: list[Annotated[list[Name], pydantic.Field(min_length=2)]] = []
     drop_rows: Filter = {}
     keep_rows: Filter = {}
-    max_bad_rows: float = pydantic.Field(0, ge=0, le=1)
+    max_bad_rows: float = pydantic.Field(default=0, ge=0, le=1)
     augment: dict[Name, list[pydantic.SerializeAsAny[Augmentation]]] = {}
 
     @pydantic.field_validator("version")

@@ -68,7 +68,7 @@ def show_results(root: Path) -> None:
     model = tf.saved_model.load(str(places["pushed model"]))
     answer = model.signatures["serving_default"](examples=tf.constant([example.SerializeToString()]))
     print(f"\nRaw request: {REQUEST}")
-    print(f"Predicted payment: {answer['class_name'][0].numpy().decode()} ({answer['scores'].numpy().max():.0%})")
+    print(f"Predicted payment: {answer['class_name'][0, 0].numpy().decode()} ({answer['scores'].numpy().max():.0%})")
 
 
 def main() -> None:

@@ -10,7 +10,6 @@ from pipelines.taxi import pipeline  # isort: skip
 from tfx import v1 as tfx
 from tfx.orchestration.kubeflow.v2 import kubeflow_v2_dag_runner as kubeflow
 
-from tfx_remap import Spec
 from tfx_remap.compat import LOCAL_RUNNER
 
 
@@ -25,12 +24,12 @@ def beam_args(image: str, root: str, dataflow: Sequence[str] | None) -> list[str
 
 
 def compile_pipeline(image: str, root: str, data: str, output: str, dataflow: Sequence[str] | None = None) -> None:
-    # Each run may be given another spec, as text or as a URI.
-    spec = tfx.dsl.experimental.RuntimeParameter("spec", ptype=str, default=Spec.from_file(pipeline.SPEC).to_json())
+    # Each run is given its spec, as text or as a URI.
+    spec = tfx.dsl.experimental.RuntimeParameter("spec", ptype=str)
     components = pipeline.preprocessing(data, spec)
     components |= pipeline.training(components["remap"], f"{root}/serving")
     runner = kubeflow.KubeflowV2DagRunner(
-        kubeflow.KubeflowV2DagRunnerConfig(default_image=image), output_filename=output
+        kubeflow.KubeflowV2DagRunnerConfig(default_image=image, use_pipeline_spec_2_1=True), output_filename=output
     )
     runner.run(
         tfx.dsl.Pipeline(

@@ -15,15 +15,15 @@ features:
       - vocabulary: {}
   company:
     steps:
-      - fill_missing: {value: (none)}
+      - pad: {length: 1, value: (none)}  # exactly one value, also where it was missing
       - vocabulary: {min_count: 5}
   area:
     from: pickup_community_area
     steps:
-      - fill_missing: {value: 0}
+      - pad: {length: 1, value: 0}
       - vocabulary: {}
   trip_seconds:
     steps:
-      - fill_missing: {value: 0}
+      - pad: {length: 1, value: 0}
 labels: [payment]
 omit: [tips]  # only card payments record one, so it gives the answer away

@@ -17,7 +17,7 @@ STATISTICS = {
 
 
 class RemapSpec(types.ComponentSpec):
-    PARAMETERS = {  # noqa: RUF012
+    PARAMETERS = {
         "spec": ExecutionParameter(type=str, optional=True),
         "files_digest": ExecutionParameter(type=str, optional=True),
         "files_root": ExecutionParameter(type=str, optional=True),
@@ -27,13 +27,13 @@ class RemapSpec(types.ComponentSpec):
         "preprocessing_fn": ExecutionParameter(type=str, optional=True),
         "custom_config": ExecutionParameter(type=str, optional=True),
     }
-    INPUTS = {  # noqa: RUF012
+    INPUTS = {
         "examples": ChannelParameter(type=standard_artifacts.Examples),
         "schema": ChannelParameter(type=standard_artifacts.Schema),
         "previous_graph": ChannelParameter(type=standard_artifacts.TransformGraph, optional=True, allow_empty=True),
         "mappings": ChannelParameter(type=Mappings, optional=True),
     }
-    OUTPUTS = {  # noqa: RUF012
+    OUTPUTS = {
         "transform_graph": ChannelParameter(type=standard_artifacts.TransformGraph),
         "transformed_examples": ChannelParameter(type=standard_artifacts.Examples, optional=True),
         "rejected_examples": ChannelParameter(type=standard_artifacts.Examples),

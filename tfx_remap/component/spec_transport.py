@@ -37,7 +37,7 @@ def pack(given: SpecLike, has_mappings: bool) -> tuple[str, str]:
         if not is_small or step.default is not None:  # a file's values may take the type of `default`
             named.append(step.file)
             return step
-        return step.model_copy(update={"file": None, "mapping": step.entries()})
+        return step.model_copy(update={"file": None, "mapping": dict(zip(*step.entries(), strict=True))})
 
     packed = spec if has_mappings else spec.relative_to(os.path.dirname(path or "")).with_relabels(inline_if_small)
     text = packed.to_json()

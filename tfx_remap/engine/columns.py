@@ -5,19 +5,18 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import tensorflow as tf
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_remap.errors import RemapError, show
 from tfx_remap.graph.raw_schema import columns_of
-from tfx_remap.steps.rows import AnyTensor
+from tfx_remap.steps.rows import AnyTensor, Rows
 
 VALUE_TYPES = {schema_pb2.INT: pa.int64(), schema_pb2.FLOAT: pa.float32(), schema_pb2.BYTES: pa.large_binary()}
 
 
 def lengths(column: pa.Array) -> np.ndarray:
-    return pc.list_value_length(column).fill_null(0).to_numpy()
+    return np.diff(column.offsets.to_numpy())
 
 
 def from_lengths(values: pa.Array, sizes: np.ndarray) -> pa.LargeListArray:
@@ -43,7 +42,13 @@ def of_batch(batch: pa.RecordBatch) -> dict[str, pa.Array]:
 
 def to_arrow(tensor: tf.Tensor) -> pa.Array:
     """All of a tensor's values, laid flat."""
-    return pa.array(np.asarray(tensor).ravel(), pa.large_binary() if tensor.dtype == tf.string else None)
+    if tensor.dtype != tf.string:
+        return pa.array(np.asarray(tensor).ravel())
+    # As one block of bytes, since a Python object for each string would cost more than parsing it did.
+    sizes = np.asarray(tf.raw_ops.StringLength(input=tensor)).ravel()
+    ends = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+    joined = tf.raw_ops.ReduceJoin(inputs=tensor, reduction_indices=np.arange(tensor.ndim, dtype=np.int32)).numpy()
+    return pa.Array.from_buffers(pa.large_binary(), len(sizes), [None, pa.py_buffer(ends), pa.py_buffer(joined)])
 
 
 def to_tensor(name: str, feature: Any, columns: Mapping[str, pa.Array]) -> AnyTensor:
@@ -60,7 +65,7 @@ def to_tensor(name: str, feature: Any, columns: Mapping[str, pa.Array]) -> AnyTe
         return tf.constant(values.reshape([len(sizes), *feature.shape]), feature.dtype)
     values = tf.constant(values, feature.dtype)
     if isinstance(feature, tf.io.VarLenFeature):
-        return tf.RaggedTensor.from_row_lengths(values, sizes, validate=False).to_sparse()
+        return Rows(values, tf.constant(np.concatenate([[0], np.cumsum(sizes)]))).to_stored()
     if isinstance(feature, tf.io.SparseFeature):
         indices = np.stack([owners(column), *(to_numpy(index.flatten()) for index in others)], axis=1)
         return tf.sparse.reorder(tf.SparseTensor(indices, values, [len(sizes), *feature.size]))

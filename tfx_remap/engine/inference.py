@@ -25,7 +25,15 @@ from tfx_remap.text.delimited import DECIMAL_COMMA
 # A number with a leading zero or a plus sign is a code, and so is one too long for int64.
 _INTEGER = r"^(0|-?[1-9]\d{0,17}|-?[1-8]\d{18})$"
 _DECIMAL = r"^(-?(0|[1-9]\d{0,17})(\.\d*)?(e[-+]\d\d)?|[-+]?((0|[1-9]\d*)\.\d*|\.\d+)([eE][-+]?\d+)?|-?[iI]nf)$"
-_COMMA_NUMBER = rf"^({DECIMAL_COMMA}|-?\d{{1,3}}(,\d{{3}})+(\.\d+)?|-?\d+(\.\d+)?)$"
+# A cell is of the first kind that matches.
+_CELL_KINDS = {
+    "int": _INTEGER,
+    "float": _DECIMAL,
+    "commas": rf"^({DECIMAL_COMMA}|-?\d{{1,3}}(,\d{{3}})+(\.\d+)?)$",
+    "code": r"^\+?\d+([eE]\d+)?$",
+    "error": r"^#[A-Z/0]+[!?]$",
+    "text": "",
+}
 
 
 @dataclass
@@ -36,11 +44,13 @@ class _Facts:
     lengths: set[int] = field(default_factory=set)
     rows: int = 0
     has_gaps_as_number: bool = False
+    a_word: str = ""
 
     def add(self, other: "_Facts") -> None:
         self.kinds += other.kinds
         self.lengths = {pick(self.lengths | other.lengths) for pick in (min, max) if self.lengths | other.lengths}
         self.rows += other.rows
+        self.a_word = self.a_word or other.a_word
         self.has_gaps_as_number |= other.has_gaps_as_number
 
 
@@ -89,10 +99,12 @@ def _facts(column: pa.Array, is_untyped: bool) -> _Facts:
     if is_untyped:
         cells = conversion.number_cells(column).flatten()
         facts.has_gaps_as_number = len(cells) < sizes.sum()
-        patterns = {"int": _INTEGER, "float": f"{_DECIMAL}|{_INTEGER}", "commas": _COMMA_NUMBER}
-        name = next((name for name, pattern in patterns.items() if conversion.matches(cells, pattern).all()), "text")
-        name = "text" if name == "commas" and not conversion.matches(cells, ",").any() else name
-        facts.kinds[name] = len(cells)
+        for name, pattern in _CELL_KINDS.items():
+            found = conversion.matches(cells, pattern)
+            facts.kinds[name] = int(found.sum())
+            if name == "text" and len(cells):
+                facts.a_word = cells[0].as_py()
+            cells = cells.filter(pa.array(~found))
     else:
         facts.kinds["int" if pa.types.is_integer(kind) else "float" if pa.types.is_floating(kind) else "text"] = len(
             sizes
@@ -124,10 +136,10 @@ def schema_of(survey: _Survey, spec: Spec, is_typed: bool) -> schema_pb2.Schema:
     schema = schema_pb2.Schema()
     for name, facts in sorted(found.items()):
         kinds = +facts.kinds
-        kind = next((kind for kind in ("text", "commas", "float", "int") if kind in kinds), "text")
+        kind = "int" if kinds.keys() == {"int"} else "float" if kinds and kinds.keys() <= {"int", "float"} else "text"
         kind = kinds.most_common(1)[0][0] if is_typed and kinds else kind
-        if kind == "commas":
-            _refuse_comma_numbers(name, spec)
+        if kind == "text" and not is_typed:
+            _refuse_spoilt_numbers(name, facts, spec)
         feature = schema.feature.add(name=name, type={"int": "INT", "float": "FLOAT"}.get(kind, "BYTES"))
         has_gaps = facts.rows < rows or (facts.has_gaps_as_number and feature.type != schema_pb2.BYTES)
         longest = max(facts.lengths, default=0)
@@ -139,10 +151,18 @@ def schema_of(survey: _Survey, spec: Spec, is_typed: bool) -> schema_pb2.Schema:
     return schema
 
 
-def _refuse_comma_numbers(name: str, spec: Spec) -> None:
-    """Such a column stays text, which is safe only if a step is going to read it as text."""
-    if name in spec.passed_through([name]) and not any(feature.source == name for feature in spec.outputs.values()):
-        raise RemapError(
-            f"The column {show(name)} holds numbers with commas, which may mark decimals or thousands. "
-            "Write them like 1234.5, or give a schema that calls the column BYTES."
-        )
+def _refuse_spoilt_numbers(name: str, facts: _Facts, spec: Spec) -> None:
+    """Such a column would silently be text. That is safe only where a step reads it, or it is left out."""
+    if not spec.passed_through([name]) or any(feature.source == name for feature in spec.outputs.values()):
+        return
+    kinds = facts.kinds
+    numbers, words = kinds["int"] + kinds["float"], kinds["text"] + kinds["code"]
+    if kinds["commas"] and not words:
+        cause = "numbers with commas, which may mark decimals or thousands. Write them like 1234.5"
+    elif kinds["error"] and numbers and not words:
+        cause = "numbers and spreadsheet errors such as #DIV/0!. Correct or empty those cells"
+    elif facts.a_word and not kinds["code"] and numbers >= 9 * words:
+        cause = f"numbers, but also {show(facts.a_word)}. Correct or empty such cells"
+    else:
+        return
+    raise RemapError(f"The column {show(name)} holds {cause}. If it is text, give it the step `cast: {{to: string}}`.")

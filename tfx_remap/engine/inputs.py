@@ -18,7 +18,7 @@ from tfx_remap.errors import RemapError
 Input = paths.AnyPath | Sequence[paths.AnyPath]
 
 CHUNK_ROWS = 8192
-_CHUNK_BYTES = 4 << 20
+_CHUNK_BYTES = 12 << 20
 _SHARE_BYTES = 64 << 20
 _SPLIT_NAME = re.compile(r"(train|eval|validation|valid|val|dev|test)(?![a-z])", re.IGNORECASE)
 

@@ -77,7 +77,7 @@ def _cause(error: tf.errors.OpError) -> str:
 
 def dry_trace(spec: Spec, schema: RawSchema) -> Trace:
     """Checks the spec against the schema, with no data and no tables."""
-    trace = Trace(tables=Tables(types_only=True))
+    trace = Trace(tables=Tables("check"))
 
     def function(inputs: dict[str, AnyTensor]) -> None:
         build(spec, stored.as_rows(spec, inputs, schema.singles), trace)

@@ -41,7 +41,8 @@ class Rejection:
         fault = self.fault
         where = f"Feature {show(fault.feature)}, {fault.step}" if fault.feature else fault.step.capitalize()
         value = "" if fault.value is None else f"\nGot: {self.value}"
-        return f"Bad row in split {self.split!r}, {shorten(self.path, 300)}, {self.place}.\n{where}: {fault.problem}{value}"
+        row = f"Bad row in split {self.split!r}, {shorten(self.path, 300)}, {self.place}."
+        return f"{row}\n{where}: {fault.problem}{value}"
 
     @property
     def value(self) -> str | None:

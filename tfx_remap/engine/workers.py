@@ -19,7 +19,8 @@ from tfx_remap.engine import progress, shipping
 from tfx_remap.engine.formats.base import Block
 from tfx_remap.errors import RemapError, shorten
 
-_In, _Out = TypeVar("_In"), TypeVar("_Out")
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 _MOST_THREADS = 8  # beyond this the reading thread cannot keep up
 _REMOTE_WORKERS = 32
 

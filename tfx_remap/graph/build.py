@@ -94,7 +94,7 @@ class _FeatureBuilder:
             self._probe_once("after", scope)
         self.rows = step.apply(self.rows, scope)
         if isinstance(step, Relabel) and self._unprobed:
-            self._is_vectors = isinstance(next(iter(step.entries().values())), list)
+            self._is_vectors = isinstance(step.entries().values[0], list)
         if isinstance(step, DecodeImage):
             self.trace.unit_range.add(self.name)
 

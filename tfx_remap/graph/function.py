@@ -12,6 +12,7 @@ from tfx_remap.graph.augmentation import Augmenter
 from tfx_remap.graph.build import build, enforce, inputs_read
 from tfx_remap.spec import Spec
 from tfx_remap.steps import CentralCrop, Resize
+from tfx_remap.steps.images import ImageStep
 from tfx_remap.steps.rows import AnyTensor, Rows
 from tfx_remap.steps.scope import Trace
 from tfx_remap.steps.tables import Tables
@@ -29,6 +30,8 @@ def as_function(
     tables = Tables()
     augmenter = Augmenter(spec, seed) if training and spec.augment else None
     read = inputs_read(spec)
+    steps = [step for feature in spec.outputs.values() for step in feature.steps]
+    is_plain = not (augmenter or spec.aligned) and all(s.elementwise and not isinstance(s, ImageStep) for s in steps)
 
     def transform(features: elements.Features) -> elements.Features:
         spec_rules.check_inputs(spec, features)
@@ -36,14 +39,22 @@ def as_function(
         results = {name: features[name] for name in spec.passed_through(features)}
         changed = [name for name in augmenter.names() if name in results] if augmenter else []
         one_row = _is_one_row(spec, features, [*read, *changed]) if batched is None else not batched
-        rows = {name: _as_rows(name, features[name], one_row) for name in [*read, *changed]}
+        # In tf.data each op on a single value costs about as much as the lookup, so no batch axis is added.
+        bare = (
+            is_plain
+            and one_row
+            and all(isinstance(features[n], tf.Tensor) and features[n].shape.rank == 0 for n in read)
+        )
+        rows = {name: _as_rows(name, features[name], one_row, bare) for name in [*read, *changed]}
         trace = Trace(tables=tables, one_row=one_row)
         with tf.name_scope("remap"):
             made = build(spec, rows, trace)
             enforce(trace)
             if augmenter:
                 made = augmenter({**{name: rows[name] for name in changed}, **made}, trace.unit_range)
-        return results | {name: result.to_row() if one_row else result.to_batch() for name, result in made.items()}
+        return results | {
+            name: result.to_row() if one_row and not bare else result.to_batch() for name, result in made.items()
+        }
 
     traced = elements.in_graph(transform)
     inputs = elements.given_inputs(spec, read or [*spec.files] or [*spec.augment])
@@ -84,10 +95,10 @@ def _is_one_row(spec: Spec, features: elements.Features, names: list[str]) -> bo
     return any(lacks_batch_axis(name) for name in names if hasattr(features[name], "shape"))
 
 
-def _as_rows(name: str, tensor: AnyTensor, one_row: bool) -> Rows:
+def _as_rows(name: str, tensor: AnyTensor, one_row: bool, bare: bool) -> Rows:
     with located(f"Input {show(name)}"):
         if not hasattr(tensor, "dtype"):
             raise RemapError("it is not a tensor. Flatten nested features into one dict.")
         if tensor.dtype == tf.uint64 or tensor.dtype.is_complex:
             raise RemapError(f"steps do not take {tensor.dtype.name}. Cast it to int64 or float32 first.")
-        return Rows.from_row(tensor) if one_row else Rows.from_batch(tensor)
+        return Rows(tensor) if bare else Rows.from_row(tensor) if one_row else Rows.from_batch(tensor)

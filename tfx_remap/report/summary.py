@@ -111,7 +111,8 @@ def _mapping(graph: TransformGraph, probe: Probe, whole: Tally) -> dict[str, Any
     if len(unused):
         queries, index = map(graph.saved.graph.get_tensor_by_name, probe.tensors)
         keys, places = graph.saved.table_behind(index.op)  # type: ignore[misc]
-        chosen = tf.gather(keys, np.argsort(places.numpy())[unused[:_MOST_VALUES]]).numpy()
+        found = np.flatnonzero(np.isin(places, unused[:_MOST_VALUES]))
+        chosen = tf.gather(keys, found[np.argsort(places.numpy()[found])]).numpy()
         if queries.dtype.is_floating:
             chosen = chosen.view(np.float64)
         shown = [lines.unescape(key) if isinstance(key, bytes) else key for key in chosen.tolist()]

@@ -94,7 +94,7 @@ class _Signatures:
             label, file = self._label
             scores = next(iter(outputs.values())) if len(outputs) == 1 else outputs.get(label)
             if scores is not None and scores.shape.rank in (1, 2):
-                ids = self._class_ids(scores, label, file)
+                ids = self._class_ids(scores, label, file)[:, None]  # BulkInferrer fails on text of shape [rows]
                 outputs = {**outputs, "class_id": ids, "class_name": ClassNames(file).gather(ids)}
         return outputs
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tfx_remap.errors import RemapError, show, suggest
 from tfx_remap.graph.transform_graph import TransformGraph
+from tfx_remap.serving import requests
 from tfx_remap.steps.rows import AnyTensor
 
 
@@ -17,7 +18,7 @@ class Model:
         package = next((name for name in packages if name in ("keras", "tf_keras")), None)
         if package is None or not getattr(model, "inputs", None):
             raise RemapError(
-                "export takes a Keras model that is built on keras.Input layers, each named after an output of the spec."
+                "export takes a Keras model built on keras.Input layers, each named after an output of the spec."
             )
         self.keras, self.model = importlib.import_module(package), model
         self._structure = model.input if hasattr(model, "input") else model.inputs[0]
@@ -27,9 +28,8 @@ class Model:
         self.input_names = sorted(keys) if keys else [tensor.name.partition(":")[0] for tensor in self._inputs]
         for name in self.input_names:
             if name not in graph.stored_features:
-                raise RemapError(
-                    f"The model's input {show(name)} is not an output of the graph. {suggest(name, graph.stored_features)}"
-                )
+                advice = suggest(name, graph.stored_features)
+                raise RemapError(f"The model's input {show(name)} is not an output of the graph. {advice}")
             if name in graph.spec.labels:
                 raise RemapError(f"The model takes the label {show(name)}, which requests lack. Remove that input.")
 
@@ -58,10 +58,13 @@ def _like(name: str, tensor: AnyTensor, declared: Any) -> AnyTensor:
         tensor = tensor.to_sparse() if isinstance(tensor, tf.RaggedTensor) else tensor
     elif isinstance(tensor, tf.RaggedTensor):
         if not (getattr(declared, "ragged", False) or isinstance(spec, tf.RaggedTensorSpec)):
-            raise RemapError(
-                f"{show(name)} is a list, and the model's input is dense. Declare it with ragged=True, "
-                "or end its steps with `pad`, `multi_hot` or `fill_missing`."
-            )
+            if not tf.TensorShape(declared.shape[1:]).is_fully_defined():
+                raise RemapError(
+                    f"{show(name)} is a list, and the model's input is dense. Declare it with ragged=True, "
+                    "or end its steps with `pad` or `multi_hot`."
+                )
+            # A list that always had this length in training. A request with another length is an error.
+            tensor = requests.fit(name, tensor, tf.TensorSpec(declared.shape, tensor.dtype), batched=True)
     elif isinstance(tensor, tf.Tensor):
         shape = tf.TensorShape(declared.shape)
         if {tensor.shape.rank, shape.rank} == {1, 2} and tensor.shape[1:].num_elements() == 1:

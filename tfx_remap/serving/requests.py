@@ -49,9 +49,9 @@ def transform(graph: TransformGraph, batched: bool, features: elements.Features)
     for name, tensor in run(graph, inputs, computed).items():
         # A value that came without the schema's axis of length 1 goes back without it.
         sources = saved.inputs_of([name])
-        if isinstance(tensor, tf.Tensor) and tensor.shape[1:] == [1]:
-            if sources and all(features[source].shape.rank == int(batched) for source in sources):
-                tensor = tf.squeeze(tensor, 1)
+        came_bare = sources and all(features[source].shape.rank == int(batched) for source in sources)
+        if came_bare and isinstance(tensor, tf.Tensor) and tensor.shape[1:] == [1]:
+            tensor = tf.squeeze(tensor, 1)
         results[name] = tensor if batched else _only_row(tensor)
     return results
 

@@ -65,10 +65,10 @@ def verify(
       files_root: Where a relative path under the spec's `files` starts.
     """
     graph, served = _open(paths.absolute(target))
-    if stored is None and not tf.io.gfile.exists(
-        stored := os.path.join(os.path.dirname(graph.folder), "transformed_examples")
-    ):
-        raise RemapError("There are no transformed_examples beside the target. Name them with `stored` (--stored).")
+    if stored is None:
+        stored = os.path.join(os.path.dirname(graph.folder), "transformed_examples")
+        if not tf.io.gfile.exists(stored):
+            raise RemapError("There are no transformed_examples beside the target. Name them with `stored` (--stored).")
     stored = paths.absolute(stored)
     stored = inner if tf.io.gfile.exists(inner := os.path.join(stored, "transformed_examples")) else stored
     stored_splits = {source.split: source for source in inputs.find(stored)}
@@ -198,7 +198,8 @@ def _compare(served: list[tuple[str, _Row]], stored: Iterator[_Row]) -> list[str
             )
             other = unmatched.pop(nearest)
             differences += [
-                f"{place}: {show(name)} is served as {show(row[name].tolist())}, but stored as {show(other[name].tolist())}."
+                f"{place}: {show(name)} is served as {show(row[name].tolist())}, "
+                f"but stored as {show(other[name].tolist())}."
                 for name in _differing(row, other)
             ]
         if len(differences) >= _MOST_DIFFERENCES:

@@ -56,7 +56,7 @@ class RandomCentralCrop(Augmentation):
     kind: ClassVar[str] = "random_central_crop"
 
     min: float = pydantic.Field(gt=0, le=1)
-    max: float = pydantic.Field(1.0, gt=0, le=1)
+    max: float = pydantic.Field(default=1.0, gt=0, le=1)
 
     @pydantic.model_validator(mode="after")
     def _in_order(self) -> "RandomCentralCrop":

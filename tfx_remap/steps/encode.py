@@ -14,7 +14,7 @@ from tfx_remap.steps.scope import Scope, require
 
 
 class _Encoding(Step):
-    depth: int | None = pydantic.Field(None, ge=1, le=limits.ONE_HOT_WIDTH)
+    depth: int | None = pydantic.Field(default=None, ge=1, le=limits.ONE_HOT_WIDTH)
 
     def _ids(self, rows: Rows, scope: Scope) -> tuple[Rows, int]:
         require(rows, [tf.int64, tf.float32, tf.float64], "Put a `vocabulary` or `relabel` before it.")

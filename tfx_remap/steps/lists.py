@@ -23,8 +23,8 @@ class Strip(Step):
 
     kind: ClassVar[str] = "strip"
 
-    every: _Position | None = pydantic.Field(None, ge=1)
-    start: _Position | None = pydantic.Field(None, ge=0)
+    every: _Position | None = pydantic.Field(default=None, ge=1)
+    start: _Position | None = pydantic.Field(default=None, ge=0)
     indices: list[_Position] | None = None
     values: scalars.Scalars | None = None
 

@@ -8,7 +8,7 @@ from tfx_remap.steps.base import Step
 from tfx_remap.steps.rows import Rows
 from tfx_remap.steps.scope import Scope, require
 
-_INTEGER = r"\s*([-+]?)0*(\d{1,19})(\.0*)?\s*"
+_INTEGER = r"\s*[-+]?0*(\d{0,18})(\d)(\.0*)?\s*"
 _REAL = r"(?i)\s*[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)\s*"
 _LONGEST_NUMBER = 30  # TensorFlow's parser refuses longer text
 
@@ -74,12 +74,17 @@ def whole_numbers(rows: Rows, scope: Scope) -> Rows:
 
 
 def _parse_integers(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Parses the digits as uint64, which holds any 19 of them, so that an overflow cannot raise."""
+    """The last digit is parsed apart from the others, so that an overflow is seen and cannot raise."""
     valid = tf.strings.regex_full_match(text, _INTEGER)
-    digits = tf.strings.regex_replace(tf.where(valid, text, "0"), f"^{_INTEGER}$", r"\2")
-    size = tf.bitcast(tf.strings.to_number(digits, tf.uint64), tf.int64)
+    text = tf.where(valid, text, "0")
+    tens, units = (
+        tf.strings.to_number(tf.strings.regex_replace(text, f"^{_INTEGER}$", part), tf.int64)
+        for part in (r"0\1", r"\2")
+    )
     negative = tf.strings.substr(tf.strings.strip(text), 0, 1) == "-"
-    fits = (size >= 0) | (negative & (size == tf.int64.min))
+    most_tens, most_units = divmod(2**63 - 1, 10)
+    fits = (tens < most_tens) | ((tens == most_tens) & (units <= most_units + tf.cast(negative, tf.int64)))
+    size = tens * 10 + units
     return tf.where(negative, -size, size), valid & fits
 
 

@@ -13,6 +13,9 @@ from tfx_remap.steps.rows import Rows
 from tfx_remap.steps.scope import Scope, require_single_values
 from tfx_remap.steps.tables import float_bits
 from tfx_remap.text import mapping_files, scalars
+from tfx_remap.text.mapping_files import Entries
+
+_last_typed: dict[Any, tuple[Entries, tuple[np.ndarray, np.ndarray]]] = {}
 
 
 class Relabel(Step):
@@ -43,14 +46,25 @@ class Relabel(Step):
     def removes(self) -> bool:
         return self.unknown == "drop"
 
-    def entries(self) -> dict[str, Any]:
-        return self.mapping or mapping_files.read(str(self.file))
+    def entries(self) -> Entries:
+        return Entries.of(self.mapping) if self.mapping else mapping_files.read(str(self.file))
 
     def typed_entries(self, dtype: tf.DType) -> tuple[np.ndarray, np.ndarray]:
         """The distinct keys in the feature's type, and their results followed by one for unknown values."""
         entries = self.entries()
-        keys = scalars.convert(list(entries), dtype.as_numpy_dtype)
-        results = self._results(list(entries.values()), dtype)
+        # A run traces its spec twice, and a large mapping is slow to convert.
+        known = _last_typed.get((self.file, self.unknown, repr(self.default), dtype))
+        if known and known[0] is entries:
+            return known[1]
+        typed = self._typed(entries, dtype)
+        if self.file:
+            _last_typed.clear()
+            _last_typed[self.file, self.unknown, repr(self.default), dtype] = (entries, typed)
+        return typed
+
+    def _typed(self, entries: Entries, dtype: tf.DType) -> tuple[np.ndarray, np.ndarray]:
+        keys = scalars.convert(entries.keys, dtype.as_numpy_dtype)
+        results = self._results(list(entries.values), dtype)
         if dtype == tf.string:
             return keys, results
         # Spellings such as 7, 07 and 7.0 are now one key.
@@ -58,7 +72,7 @@ class Relabel(Step):
         twins = first[same]
         for i in np.flatnonzero(twins != np.arange(len(keys))):
             if not np.array_equal(results[i], results[twins[i]]):
-                typed = list(entries)
+                typed = entries.keys
                 raise RemapError(
                     f"the keys {show(typed[twins[i]])} and {show(typed[i])} are the same {dtype.name}, "
                     "but are mapped two ways. Keep one of them."
@@ -69,7 +83,8 @@ class Relabel(Step):
     def _results(self, results: list[Any], dtype: tf.DType) -> np.ndarray:
         if self.default is not None:
             results.append(self.default)
-        widths = {len(result) if isinstance(result, list) else None for result in results}
+        has_vectors = list in set(map(type, results))
+        widths = {len(result) if isinstance(result, list) else None for result in results} if has_vectors else {None}
         if len(widths) > 1 or 0 in widths:
             raise RemapError("the values, and any `default`, must all be single values or vectors of one length.")
         width = widths.pop()

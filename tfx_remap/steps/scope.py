@@ -27,11 +27,11 @@ class Check:
     step: str
     problem: str
     rows: Any
-    """[faults, ...], each starting with its row."""
+    """[faults, ...], each starting with its row. For one bare value, whether it is bad."""
     values: Any
 
     def enforce(self, waived: tf.Tensor | None = None) -> tf.Operation:
-        passed = tf.equal(tf.size(self.rows), 0)
+        passed = ~self.rows if self.rows.dtype == tf.bool else tf.equal(tf.size(self.rows), 0)
         values = self.values
         if values.dtype == tf.string:  # short, and valid UTF-8, or Python cannot even read the error
             values = tf.strings.unicode_transcode(tf.strings.substr(values, 0, 80), "UTF-8", "UTF-8")
@@ -102,6 +102,11 @@ class Scope:
     def check(self, rows: Rows, bad: tf.Tensor, problem: str, shown: tf.Tensor | None = None) -> None:
         """A row is bad if `bad`, which is laid out like its values, is true for one of them."""
         if self.feature in self.trace.provisional:
+            return
+        if bad.shape.rank == 0:
+            self.trace.checks.append(
+                Check(self.feature, self.step, problem, bad, rows.values if shown is None else shown)
+            )
             return
         places = tf.where(bad)
         values = tf.gather_nd(rows.values if shown is None else shown, places)

@@ -19,7 +19,7 @@ class Split(Step):
 
     kind: ClassVar[str] = "split"
 
-    separator: str | None = pydantic.Field(None, min_length=1)
+    separator: str | None = pydantic.Field(default=None, min_length=1)
 
     def apply(self, rows: Rows, scope: Scope) -> Rows:
         require(rows, [tf.string], _NEEDS_TEXT)

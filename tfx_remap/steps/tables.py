@@ -5,7 +5,7 @@ import os
 import tempfile
 import uuid
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import tensorflow as tf
@@ -27,12 +27,20 @@ def scratch_folder() -> str:
     return os.path.join(_scratch().name, uuid.uuid4().hex)
 
 
+class _ReadWhenLoaded(tf.lookup.TextFileInitializer):
+    """Leaves its op in a saved graph, but does not run it now."""
+
+    def initialize(self, table: Any) -> Any:
+        return None if tf.executing_eagerly() else super().initialize(table)
+
+
 class Tables:
     """Owns a graph's tables, which TensorFlow frees when nothing refers to them."""
 
-    def __init__(self, types_only: bool = False) -> None:
-        """With `types_only`, nothing is loaded: the graph is traced to be checked, and never run."""
-        self._types_only = types_only
+    def __init__(self, purpose: Literal["run", "save", "check"] = "run") -> None:
+        """A graph that is traced only to be saved reads no table file. One traced only to be checked has no tables."""
+        self._types_only = purpose == "check"
+        self._from_file = _ReadWhenLoaded if purpose == "save" else tf.lookup.TextFileInitializer
         self._made: dict[Hashable, Any] = {}
         self.resources: list[tf.lookup.StaticHashTable] = []
 
@@ -45,7 +53,7 @@ class Tables:
     def line_number(self, path: str, queries: tf.Tensor, default: int) -> tf.Tensor:
         if self._types_only:
             return tf.zeros_like(queries, tf.int64)
-        initializer = functools.partial(tf.lookup.TextFileInitializer, path, queries.dtype, _LINE, tf.int64, _NUMBER)
+        initializer = functools.partial(self._from_file, path, queries.dtype, _LINE, tf.int64, _NUMBER)
         return self.once((path, default), lambda: self._table(initializer(), default)).lookup(queries)
 
     def index(self, name: Hashable, keys: np.ndarray, queries: tf.Tensor) -> tf.Tensor:
@@ -75,7 +83,7 @@ class Tables:
             stored = values.astype(np.float64).view(np.int64) if dtype.is_floating else values
             path, escaped = _write_asset(stored.ravel(), "mapping_values")
             stored_as = tf.int64 if dtype.is_floating else dtype
-            initializer = tf.lookup.TextFileInitializer(path, tf.int64, _NUMBER, stored_as, _LINE)
+            initializer = self._from_file(path, tf.int64, _NUMBER, stored_as, _LINE)
             return self._table(initializer, tf.zeros([], stored_as)), escaped
 
         table, escaped = self.once((name, "values", dtype), from_file)
@@ -92,8 +100,10 @@ class Tables:
 
 
 def _write_asset(values: np.ndarray, name: str) -> tuple[str, bool]:
-    tokens = values.tolist() if values.dtype == object else [b"%r" % value for value in values.tolist()]
-    text, escaped = lines.join(tokens)
+    if values.dtype == object:
+        text, escaped = lines.join(values.tolist())
+    else:
+        text, escaped = tf.strings.reduce_join(tf.strings.as_string(values), separator="\n").numpy() + b"\n", False
     path = os.path.join(scratch_folder(), name)
     paths.write(path, text)
     return path, escaped

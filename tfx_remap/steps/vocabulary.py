@@ -24,13 +24,13 @@ class Vocabulary(Step):
 
     kind: ClassVar[str] = "vocabulary"
 
-    name: str | None = pydantic.Field(None, min_length=1)
+    name: str | None = pydantic.Field(default=None, min_length=1)
     order: Literal["frequency", "sorted"] | None = None
     top_k: pydantic.PositiveInt | None = None
-    min_count: pydantic.PositiveInt | None = pydantic.Field(None, lt=2**63)
-    values: scalars.Scalars | None = pydantic.Field(None, min_length=1)
+    min_count: pydantic.PositiveInt | None = pydantic.Field(default=None, lt=2**63)
+    values: scalars.Scalars | None = pydantic.Field(default=None, min_length=1)
     unknown: Literal["bucket", "error", "drop"] | None = None
-    buckets: int | None = pydantic.Field(None, ge=1, le=limits.BUCKETS)
+    buckets: int | None = pydantic.Field(default=None, ge=1, le=limits.BUCKETS)
 
     @pydantic.model_validator(mode="after")
     def _options_agree(self) -> "Vocabulary":

@@ -11,8 +11,8 @@ from typing import Any
 
 from tfx_remap.errors import RemapError
 
-DECIMAL_COMMA = r"[-+]?\d+(\.\d{3})*,\d+"
-MISSING_NUMBERS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None"]
+DECIMAL_COMMA = "[-+]?\\d+([. '\u00a0\u202f]\\d{3})*,\\d+"
+MISSING_NUMBERS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None", "-", "?"]
 _SEPARATORS = ",\t;|"
 _SAMPLE_ROWS = 200
 

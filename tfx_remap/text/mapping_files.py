@@ -2,9 +2,14 @@
 
 import csv
 import functools
+import itertools
+import operator
 import os
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import pyarrow as pa
 
 from tfx_remap import limits, paths
 from tfx_remap.errors import RemapError, listing, located, show
@@ -14,8 +19,18 @@ _TABLES = (".csv", ".tsv", ".txt")
 _DOCUMENTS = (".json", ".yaml", ".yml")
 
 
-def read(path: str) -> dict[str, Any]:
-    """Keys as typed, to numbers, text or lists of them."""
+class Entries(NamedTuple):
+    """Distinct keys as typed, and for each a number, text or a list of them."""
+
+    keys: list[str]
+    values: list[Any]
+
+    @classmethod
+    def of(cls, mapping: dict[str, Any]) -> "Entries":
+        return cls(list(mapping), list(mapping.values()))
+
+
+def read(path: str) -> Entries:
     suffix = os.path.splitext(path)[1].lower()
     if suffix not in _TABLES + _DOCUMENTS:
         raise RemapError(f"{path} is not a mapping file. Save it as one of {listing(_TABLES + _DOCUMENTS)}.")
@@ -25,74 +40,72 @@ def read(path: str) -> dict[str, Any]:
 
 
 @functools.lru_cache(maxsize=4)  # by content, so an edited file is read afresh
-def _parse(text: str, is_table: bool) -> dict[str, Any]:
+def _parse(text: str, is_table: bool) -> Entries:
     if is_table:
-        mapping = _parse_table(text)
+        entries = _parse_table(text)
     else:
-        mapping = scalars.as_mapping(documents.parse(text, limits.MAPPING_ITEMS, repeats_allowed=True))
-    if not mapping:
+        entries = Entries.of(scalars.as_mapping(documents.parse(text, limits.MAPPING_ITEMS, repeats_allowed=True)))
+    if not entries.keys:
         raise RemapError("it maps nothing. Add a key and its value below the header.")
-    return mapping
+    return entries
 
 
-def _parse_table(text: str) -> dict[str, Any]:
+def _parse_table(text: str) -> Entries:
+    """Works on whole columns, since a Python loop over a million lines takes seconds."""
     layout = delimited.find_layout(text)
-    header, cells = layout.header, _read_cells(text, layout)
-    if not cells:
-        return {}
-    columns = [list(cells.values())] if isinstance(next(iter(cells.values())), str) else _transposed(cells)
-    numbers = [_numbers(column) for column in columns]
-    _require_header(header, columns, list(cells), layout.header_end)
-    if len({column is None for column in numbers}) > 1:
-        raise RemapError(
-            f"the columns after the first ({listing(header[1:])}) make one vector, but only some hold numbers. "
-            "Remove the extra columns, or write every number plainly (0.5, not 0.50)."
-        )
-    typed = [as_numbers or column for as_numbers, column in zip(numbers, columns, strict=True)]
-    mapping = dict(zip(cells, typed[0] if len(typed) == 1 else map(list, zip(*typed, strict=True)), strict=True))
+    rows = _read_rows(text, layout)
+    if not rows:
+        return Entries([], [])
+    keys = list(map(operator.itemgetter(0), rows))
+    columns = [list(map(str.strip, map(operator.itemgetter(i), rows))) for i in range(1, len(rows[0]))]
+    _require_header(layout.header, columns[0], keys, layout.header_end)
+    if len(columns) == 1:
+        values = _numbers(columns[0]) or columns[0]
+    else:
+        values = list(map(list, zip(*map(_vector_column, layout.header[1:], columns), strict=True)))
+    spaced = list(itertools.compress(keys, map(operator.ne, keys, map(str.strip, keys))))
+    if not spaced and len(pa.array(keys, pa.large_string()).unique()) == len(keys):
+        return Entries(keys, values)
+    mapping = dict(zip(keys, values, strict=True))
+    if len(mapping) < len(keys):
+        for key, value in zip(keys, values, strict=True):
+            if mapping[key] != value:
+                lines = " and ".join(map(str, _lines_where(text, layout, lambda row, key=key: row[0] == key)[:5]))
+                raise RemapError(f"the key {show(key)} is mapped two ways, on lines {lines}. Keep one of them.")
     # Spaces around a key may be the typist's or the data's own, so both spellings match.
-    for key in [key for key in mapping if key != key.strip()]:
+    for key in spaced:
         mapping.setdefault(key.strip(), mapping[key])
-    return mapping
+    return Entries.of(mapping)
 
 
-def _transposed(cells: dict[str, Any]) -> list[list[str]]:
-    return [list(column) for column in zip(*cells.values(), strict=True)]
-
-
-def _read_cells(text: str, layout: delimited.Layout) -> dict[str, Any]:
-    """Each key's value as text, or a tuple of them where there are more than two columns."""
-    used = [i for i, name in enumerate(layout.header) if name]
-    width = used[-1] + 1
+def _read_rows(text: str, layout: delimited.Layout) -> list[tuple[str, ...]]:
+    """The entries, each with as many cells as the header has names."""
+    width = max((i + 1 for i, name in enumerate(layout.header) if name), default=0)
     if width < 2:
         raise RemapError("it needs two columns, key then value, separated by a comma, semicolon or tab.")
-    cells: dict[str, Any] = {}
-    rows = delimited.reader(text, layout.separator, strict=True)
+    reader = delimited.reader(text, layout.separator, strict=True)
     try:
-        for row in rows:
-            if rows.line_num <= layout.header_end or row == layout.header:
-                continue
-            if len(row) != width or not row[-1].strip():
-                if not "".join(row).strip():
-                    continue
-                if len(row) < width or not row[width - 1].strip() or "".join(row[width:]).strip():
-                    raise RemapError(
-                        f"line {rows.line_num} does not have {width} filled columns, as the header on line "
-                        f"{layout.header_end} does. Give {show(row[0])} its value, quote text that holds "
-                        f"{show(layout.separator)}, or remove the line."
-                    )
-            value = row[1].strip() if width == 2 else tuple(cell.strip() for cell in row[1:width])
-            if cells.setdefault(row[0], value) != value:
-                raise _mapped_twice(text, layout, row[0], rows.line_num)
+        while reader.line_num < layout.header_end:
+            header = tuple(next(reader))
+        rows = list(filter(header.__ne__, map(tuple, reader)))
     except csv.Error as error:
-        raise RemapError(f"line {rows.line_num}: {error}. Check its quotes.") from None
-    return cells
+        raise RemapError(f"line {reader.line_num}: {error}. Check its quotes.") from None
+    if set(map(len, rows)) == {width} and all(map(str.strip, map(operator.itemgetter(-1), rows))):
+        return rows
+    rows = [row for row in rows if "".join(row).strip()]
+    for row in rows:
+        if len(row) < width or not row[width - 1].strip() or "".join(row[width:]).strip():
+            raise RemapError(
+                f"line {_lines_where(text, layout, row.__eq__)[0]} does not have {width} filled columns, as the header "
+                f"on line {layout.header_end} does. Give {show(row[0])} its value, quote text that holds "
+                f"{show(layout.separator)}, or remove the line."
+            )
+    return [row[:width] for row in rows]
 
 
-def _mapped_twice(text: str, layout: delimited.Layout, key: str, line: int) -> RemapError:
-    rows = delimited.reader(text, layout.separator)
-    first = next(rows.line_num for row in rows if row[:1] == [key] and rows.line_num > layout.header_end)
-    return RemapError(f"the key {show(key)} is mapped two ways, on lines {first} and {line}. Keep one of them.")
+def _lines_where(text: str, layout: delimited.Layout, matches: Callable[..., bool]) -> list[int]:
+    reader = delimited.reader(text, layout.separator)
+    return [reader.line_num for row in reader if row and reader.line_num > layout.header_end and matches(tuple(row))]
 
 
 def _numbers(column: list[str]) -> list[Any] | None:
@@ -103,7 +116,18 @@ def _numbers(column: list[str]) -> list[Any] | None:
         if read[cell] is None:
             _refuse_decimal_commas(column)
             return None
-    return [read[cell] for cell in column]
+    return list(map(read.__getitem__, column))
+
+
+def _vector_column(name: str, column: list[str]) -> list[Any]:
+    """Only numbers, or a column of remarks would turn every value into a vector."""
+    try:
+        return _numbers(column) or list(map(float, column))
+    except ValueError:
+        raise RemapError(
+            f"it has more than two columns, which make a vector, but {show(name)} does not hold numbers. "
+            "Keep just the key and the value."
+        ) from None
 
 
 def _refuse_decimal_commas(column: list[str]) -> None:
@@ -113,13 +137,14 @@ def _refuse_decimal_commas(column: list[str]) -> None:
                 raise RemapError(f"{show(cell)} may be a decimal or have a thousands mark. Write numbers like 1234.5.")
 
 
-def _require_header(header: list[str], columns: list[list[str]], keys: list[str], line: int) -> None:
+def _require_header(header: list[str], values: list[str], keys: list[str], line: int) -> None:
     """A missing header would swallow an entry, and a title taken for one would add an entry."""
-    values = columns[0]
     if header[1] in values or any(documents.exact_number(name) is not None for name in header[:2]):
         raise RemapError(f"line {line} looks like an entry. Put a header such as `from,to` above the entries.")
-    others_are_numbers = len(values) > 2 and all(documents.exact_number(cell) is not None for cell in values[1:])
-    if others_are_numbers and re.fullmatch(r"[^\W\d].*", values[0]) and values[0] not in delimited.MISSING_NUMBERS:
+    if (header[0].lower(), header[1].lower()) in (("to", "from"), ("value", "key"), ("new", "old")):
+        raise RemapError(f"its first column is {show(header[0])}, but the key must come first. Swap the columns.")
+    starts_with_word = re.match(r"[^\W\d]", values[0]) and values[0] not in delimited.MISSING_NUMBERS
+    if starts_with_word and len(values) > 2 and all(documents.exact_number(cell) is not None for cell in values[1:]):
         raise RemapError(
             f"{show(keys[0])} is the only entry with no number, so it may be the header below a title on line {line}. "
             "Remove the title, or move that entry further down."

@@ -69,11 +69,12 @@ def convert(values: Sequence[Any], dtype: Any) -> np.ndarray:
     """`values` in a feature's numpy type. Text is held as bytes objects."""
     if dtype in (object, np.object_):
         try:
-            return np.array([str(value).encode() for value in values], object)
+            return np.fromiter(map(str.encode, map(str, values)), object, len(values))
         except UnicodeEncodeError as error:
             raise RemapError(f"{show(error.object)} is not valid Unicode. Retype it.") from None
     if np.issubdtype(dtype, np.integer):
-        return np.array([_integer(value) for value in values], np.int64)
+        typed = {value: _integer(value) for value in dict.fromkeys(values)}
+        return np.fromiter(map(typed.__getitem__, values), np.int64, len(values))
     exact = np.array([_real(value) for value in values], np.float64)
     with np.errstate(over="ignore"):
         rounded = exact.astype(dtype)

@@ -4,7 +4,7 @@ import contextlib
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -53,11 +53,11 @@ class Format:
         raise NotImplementedError
 
     def decode(self, blocks: Sequence[Block], types: ColumnTypes) -> tuple[dict[str, pa.Array], dict[int, Fault]]:
-        """A list column for each of `types`, with an entry for every record, and the bad records by position."""
+        """A list column for each of `types`, with every record, and the bad records by position."""
         raise NotImplementedError
 
     def natural_columns(self, blocks: Sequence[Block]) -> Iterator[dict[str, pa.Array]]:
-        """Batches of the readable records, with every column in the type that the file gives it, for inferring a schema."""
+        """Batches of the readable records, each column in the file's own type, for inferring a schema."""
         raise NotImplementedError
 
     def original(self, block: Block, position: int) -> bytes:
@@ -94,7 +94,7 @@ class _RawFile(io.RawIOBase):
 
 
 @contextlib.contextmanager
-def open_input(path: str) -> Iterator[IO[bytes]]:
+def open_input(path: str) -> Iterator[Any]:
     """The file's bytes, inflated if it is gzipped. Damage raises a RemapError that names the file."""
     with paths.accessing(path), tf.io.gfile.GFile(path, "rb") as file:
         stream: Any = io.BufferedReader(_RawFile(file), 1 << 16)
@@ -105,7 +105,7 @@ def open_input(path: str) -> Iterator[IO[bytes]]:
             yield igzip.IGzipFile(fileobj=stream) if start == b"\x1f\x8b\x08" else stream
         except UnicodeDecodeError:
             raise paths.not_utf8(path) from None
-        except (EOFError, OSError, isal_zlib.error, pa.ArrowInvalid) as error:
+        except (EOFError, OSError, isal_zlib.error, pa.ArrowInvalid) as error:  # type: ignore[misc]
             raise damaged(path, str(error)) from None
 
 

@@ -31,7 +31,7 @@ def _flattened(name: str, array: pa.Array, splits: np.ndarray, in_list: bool) ->
         entries = pa.list_(pa.struct([kind.key_field, kind.item_field]))
         yield from _flattened(name, array.view(entries), splits, in_list)
     elif pa.types.is_nested(kind):
-        ends = np.concatenate([[0], np.cumsum(columns.lengths(array))])
+        ends = np.concatenate([[0], np.cumsum(columns.to_numpy(pc.list_value_length(array).fill_null(0)))])
         yield from _flattened(name, array.flatten(), ends[splits], in_list=True)
     else:
         if pa.types.is_temporal(kind):
@@ -67,7 +67,7 @@ def number_cells(column: pa.Array) -> pa.Array:
 
 def convert(column: pa.Array, kind: int) -> tuple[pa.Array, dict[int, object]]:
     """The column in the schema's type, and for each row that does not fit, a value that does not."""
-    target = columns.VALUE_TYPES[kind]  # type: ignore[index]
+    target = columns.VALUE_TYPES[kind]
     if kind != schema_pb2.BYTES and is_text(column.type.value_type):
         column = number_cells(column)
     values = column.flatten()

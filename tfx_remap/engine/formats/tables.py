@@ -45,7 +45,7 @@ class _Table(Format):
                 column = found.get(name, columns.from_lengths(pa.nulls(0), np.zeros(len(block.numbers))))
                 column, misfits = conversion.convert(column, kind)
                 parts[name].append(column)
-                problem = f"the schema says {_TYPE_NAMES[kind]}. Correct the row or the schema."  # type: ignore[index]
+                problem = f"the schema says {_TYPE_NAMES[kind]}. Correct the row or the schema."
                 faults.update(
                     {start + row: Fault(name, "schema", problem, show(value)) for row, value in misfits.items()}
                 )
@@ -111,16 +111,22 @@ class Csv(_Table):
             yield from _blocks(path, self._rows(path, rows, layout), header)
 
     def _rows(self, path: str, rows: Any, layout: delimited.Layout) -> Iterator[tuple[int, Any, int]]:
-        line = 0
+        line, last = 0, (0, [""])
         try:
             for row in rows:
                 if line >= layout.header_end and row != layout.header and (size := len("".join(row).strip())):
+                    last = (line + 1, row)
                     yield line + 1, tuple(row), size + len(row)  # tuples of text cost the garbage collector nothing
                 line = rows.line_num
         except csv.Error as error:
             raise RemapError(
                 f"{path}, line {line + 1}: {error}. Close its quote, and double any quote inside."
             ) from None
+
+        if len(last[1]) > 1 and last[1][0].strip(" :").lower() in ("total", "totals", "grand total"):
+            raise RemapError(
+                f"{path}, line {last[0]} looks like a row of totals. Remove it, or move it up if it is data."
+            )
 
     def _columns(self, block: Block, types: ColumnTypes | None) -> _Columns:
         width, faults, rows = len(block.header), {}, block.records
@@ -166,9 +172,9 @@ class JsonLines(_Table):
         with open_input(path) as stream:
             lines = enumerate(io.TextIOWrapper(stream, "utf-8-sig"), 1)
             for block in _blocks(path, ((number, line, len(line)) for number, line in lines if not line.isspace())):
-                if block.records[0].lstrip().startswith("[") or block.records[0].strip() == "{":
-                    if block.numbers[0] < 10:
-                        raise RemapError(f"{path} is not JSON Lines. Write one object on each line, with no brackets.")
+                first = block.records[0].strip()
+                if block.numbers[0] < 10 and (first.startswith("[") or first == "{"):
+                    raise RemapError(f"{path} is not JSON Lines. Write one object on each line, with no brackets.")
                 yield block
 
     def _columns(self, block: Block, types: ColumnTypes | None) -> _Columns:

@@ -30,6 +30,8 @@ from tfx_remap.errors import RemapError
 _HEADER, _FOOTER = 12, 4
 _LENGTH = struct.Struct("<Q")
 _KINDS = {schema_pb2.INT: "int64_list", schema_pb2.FLOAT: "float_list", schema_pb2.BYTES: "bytes_list"}
+_DTYPES = {schema_pb2.INT: tf.int64, schema_pb2.FLOAT: tf.float32, schema_pb2.BYTES: tf.string}
+_NO_KEYS = np.array([], object)
 _GZIP = 16 + isal_zlib.MAX_WBITS
 
 
@@ -50,14 +52,12 @@ class TfRecord(Format):
 
     def decode(self, blocks: Sequence[Block], types: ColumnTypes) -> tuple[dict[str, pa.Array], dict[int, Fault]]:
         records = [record for block in blocks for record in block.records]
-        features = [schema_pb2.Feature(name=name, type=kind) for name, kind in types.items()]  # type: ignore[arg-type]
-        schema = schema_pb2.Schema(feature=features).SerializeToString()
         faults: dict[int, Fault] = {}
         while True:
-            try:  # a decoder is neither thread-safe nor usable after an error
-                return columns.of_batch(ExamplesToRecordBatchDecoder(schema).DecodeBatch(records)), faults
-            except RuntimeError as error:
-                named = {name: kind for name, kind in types.items() if f'"{name}"' in str(error)}
+            try:
+                return _parse_columns(records, types), faults
+            except (tf.errors.InvalidArgumentError, UnicodeDecodeError) as error:  # the message may quote the record
+                named = {name: kind for name, kind in types.items() if f"Key: {name}" in str(error)}
                 found = _misfits(records, named) or _misfits(records, types)
                 if not found:
                     raise
@@ -126,6 +126,30 @@ def _verify(path: str, data: bytes, records: list[bytes], ends: list[int], done:
         raise damaged(path, f"record {done + wrong[0] + 1} fails its checksum")
 
 
+def _parse_columns(records: list[bytes], types: ColumnTypes) -> dict[str, pa.Array]:
+    """TensorFlow's parser takes half the time of tfx_bsl's, and skips the features that are not wanted."""
+    if not types:
+        return {}
+    parsed = tf.raw_ops.ParseExampleV2(
+        serialized=tf.constant(records, tf.string),
+        names=_NO_KEYS,
+        sparse_keys=_NO_KEYS,
+        dense_keys=_NO_KEYS,
+        ragged_keys=list(types),
+        dense_defaults=[],
+        num_sparse=0,
+        sparse_types=[],
+        ragged_value_types=[_DTYPES[kind] for kind in types.values()],
+        ragged_split_types=[tf.int64] * len(types),
+        dense_shapes=[],
+    )
+    lists = zip(types, parsed.ragged_row_splits, parsed.ragged_values, strict=True)
+    return {
+        name: pa.LargeListArray.from_arrays(np.asarray(splits), columns.to_arrow(values))
+        for name, splits, values in lists
+    }
+
+
 def _parse(record: bytes) -> tf.train.Example | None:
     try:
         return tf.train.Example.FromString(record)
@@ -145,7 +169,7 @@ def _commonest_types(records: list[bytes]) -> ColumnTypes:
 
 def _misfits(records: list[bytes], types: ColumnTypes) -> dict[int, Fault]:
     faults = {}
-    wanted = [(name, _KINDS[kind]) for name, kind in types.items()]  # type: ignore[index]
+    wanted = [(name, _KINDS[kind]) for name, kind in types.items()]
     for position, example in enumerate(map(_parse, records)):
         if example is None:
             faults[position] = Fault(None, "reading", "the record is not a tf.Example. Remove it, or write it again.")

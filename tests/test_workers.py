@@ -5,17 +5,14 @@ import subprocess
 import sys
 import time
 
-import apache_beam as beam
 import numpy as np
 import pytest
 from helpers import ONE_TEXT, TEXTS, python, records, schema_of, stored, unordered, write_examples
 
+from benchmarks.pipeline_size import remap_pipeline
 from tfx_remap import RemapError, Spec, load, run
-from tfx_remap.compat import LOCAL_RUNNER
-from tfx_remap.engine import analysis, application, inputs, pipeline, vocabularies
-from tfx_remap.engine.job import Job
+from tfx_remap.engine import inputs, vocabularies
 from tfx_remap.engine.workers import Workers
-from tfx_remap.graph.raw_schema import RawSchema
 
 SPEC = Spec.from_text("""
 features:
@@ -90,25 +87,19 @@ def test_counts_are_sharded_and_pruned_before_they_meet():
         )
     }
     assert [key for key, _ in shards] == [("v", i) for i in range(4)]
-    assert [len(vocabularies._unpacked(vocabularies.prune((key, [data]), plans)[1])) for key, data in shards] == [5] * 4
+    pruned = [part for key, data in shards for _, part in vocabularies.prune((key, [data]), plans)]
+    assert [len(vocabularies._unpacked(part)) for part in pruned] == [5] * 4
 
 
-def remap_pipeline(count, folder):
-    names = [f"f{i}" for i in range(count)]
-    spec = Spec(features={name: {"steps": ["vocabulary"]} for name in names})
-    schema, trace = pipeline.check(spec, RawSchema(schema_of(**dict.fromkeys(names, ONE_TEXT))))
-    job, shares = (
-        Job(spec, schema, ".", Workers.of([], str(folder))),
-        [inputs.Share(inputs.Source("train", "tfrecord", ("a.gz",)))],
-    )
-    built = beam.Pipeline(runner=LOCAL_RUNNER)
-    graph = analysis.save_graph(built, job, shares, vocabularies.plans_of(spec.vocabularies, trace.tokens, {}))
-    application.apply_graph(graph, job, shares, ["train"])
-    return built.to_runner_api()
+def test_counts_that_travel_in_many_small_pieces_give_the_same_ids(root, tmp_path, monkeypatch):
+    monkeypatch.setattr(vocabularies, "_ELEMENT_BYTES", 1000)
+    monkeypatch.setattr(vocabularies, "_MOST_HELD_BYTES", 4000)
+    run(SPEC, root / "in", tmp_path / "out", SCHEMA)
+    assert load(tmp_path / "out").vocabulary("tags") == load(root / "one").vocabulary("tags")
 
 
 def test_the_pipeline_has_the_same_stages_for_5_vocabularies_and_for_500(tmp_path):
-    few, many = (remap_pipeline(count, tmp_path).components.transforms for count in (5, 500))
+    few, many = (remap_pipeline(count, str(tmp_path)).components.transforms for count in (5, 500))
     assert len(few) == len(many)
     assert [t.unique_name for t in many.values()].count("Count") == 1
 

@@ -29,6 +29,8 @@ from tfx_remap.report.tally import Tally
 RESULT_FILE = "result.json"
 EXAMPLES, REJECTED, REASONS = "examples.gz", "rejected.gz", "reasons.jsonl"
 _LOADING = threading.Lock()
+_loaded: dict[tuple[str, str], GraphProgram] = {}
+forget_program = _loaded.clear
 
 
 @dataclass
@@ -56,13 +58,11 @@ def apply_graph(graph_dir: beam.PCollection, job: Job, shares: Sequence[Share], 
 def program_for(graph_dir: str, job: Job) -> GraphProgram:
     """Loaded once in each process."""
     with _LOADING:
-        if _loaded.get("key") != (key := (graph_dir, job.workers.staging)):
-            _loaded.update(key=key, program=GraphProgram(TransformGraph(graph_dir), job.schema))
-        return _loaded["program"]  # type: ignore[return-value]
-
-
-_loaded: dict[str, object] = {}
-forget_program = _loaded.clear
+        key = (graph_dir, job.workers.staging)
+        if (program := _loaded.get(key)) is None:
+            _loaded.clear()
+            program = _loaded[key] = GraphProgram(TransformGraph(graph_dir), job.schema)
+        return program
 
 
 @untyped

@@ -101,8 +101,8 @@ def _learn(
     counts = list(counting.count(source, sample))
     files = {}
     for name, plan in plans.items():
-        _, best = vocabularies.prune(((name, 0), [table for key, table in counts if key[0] == name]), plans)
-        files[name] = vocabularies.write(job.attempt_folder(), name, [best], plan)
+        pruned = vocabularies.prune(((name, 0), [table for key, table in counts if key[0] == name]), plans)
+        files[name] = vocabularies.write(job.attempt_folder(), name, [part for _, part in pruned], plan)
     return files
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import apache_beam as beam
 import numpy as np
@@ -19,8 +20,10 @@ from tfx_remap.steps.vocabulary_file import VocabularyFile
 ShardCounts = tuple[tuple[str, int], bytes]
 """A vocabulary and one of its shards, with a table of tokens and counts."""
 
+_Key = TypeVar("_Key")
 _COUNTS = pa.schema([("token", pa.large_binary()), ("count", pa.int64())])
-_MOST_HELD_TOKENS = 4_000_000
+_MOST_HELD_BYTES = 128 << 20
+_ELEMENT_BYTES = 4 << 20  # runners copy an element several times, and limit its size
 _BY_FREQUENCY = [("count", "descending"), ("token", "descending")]  # as tft orders them
 
 
@@ -66,11 +69,11 @@ class Counter:
     def add(self, counts: Iterable[tuple[str, pa.Table]]) -> Iterator[ShardCounts]:
         for name, table in counts:
             self._tables.setdefault(name, []).append(table)
-            self._held += len(table)
-        if self._held > _MOST_HELD_TOKENS // 4:
+            self._held += table.nbytes
+        if self._held > _MOST_HELD_BYTES // 4:
             self._tables = {name: [_summed(tables)] for name, tables in self._tables.items()}
             self._held = 0
-            if sum(len(tables[0]) for tables in self._tables.values()) > _MOST_HELD_TOKENS:
+            if sum(tables[0].nbytes for tables in self._tables.values()) > _MOST_HELD_BYTES:
                 yield from self.flush()
 
     def flush(self) -> Iterator[ShardCounts]:
@@ -78,11 +81,11 @@ class Counter:
         for name, parts in tables.items():
             table = _summed(parts)
             if self._shards == 1 or not len(table):
-                yield (name, 0), _packed(table)
+                yield from _elements((name, 0), table)
                 continue
             shards = tf.strings.to_hash_bucket_fast(table["token"].to_numpy(), self._shards).numpy()
             for shard in np.unique(shards).tolist():
-                yield (name, shard), _packed(table.filter(pa.array(shards == shard)))
+                yield from _elements((name, shard), table.filter(pa.array(shards == shard)))
 
 
 def select(counts: beam.PCollection, plans: Mapping[str, Plan]) -> beam.PCollection:
@@ -94,7 +97,7 @@ def select(counts: beam.PCollection, plans: Mapping[str, Plan]) -> beam.PCollect
         (counts, empty)
         | beam.Flatten()
         | "GroupShards" >> beam.GroupByKey()
-        | "PruneShards" >> beam.Map(prune, plans)
+        | "PruneShards" >> beam.FlatMap(prune, plans)
         | "GroupVocabularies" >> beam.GroupByKey()
     )
 
@@ -121,22 +124,22 @@ def write(folder: str, name: str, shards: Iterable[bytes], plan: Plan) -> Vocabu
 
 
 @untyped
-def prune(grouped: tuple[tuple[str, int], Iterable[bytes]], plans: Mapping[str, Plan]) -> tuple[str, bytes]:
+def prune(grouped: tuple[tuple[str, int], Iterable[bytes]], plans: Mapping[str, Plan]) -> Iterator[tuple[str, bytes]]:
     (name, _), parts = grouped
     plan, tables, held = plans[name], [_COUNTS.empty_table()], 0
     for part in parts:
         tables.append(_unpacked(part))
-        held += len(tables[-1])
-        if held > max(_MOST_HELD_TOKENS, 2 * len(tables[0])):
+        held += len(part)
+        if held > max(_MOST_HELD_BYTES, 2 * tables[0].nbytes):
             tables = [_summed(tables)]
-            held = len(tables[0])
+            held = tables[0].nbytes
     table = _summed(tables)
     if plan.step.min_count:
         table = table.filter(pc.greater_equal(table["count"], plan.step.min_count))
     if plan.earlier and len(table):
         known = pa.array([token for token in plan.earlier.read() if token is not None], pa.large_binary())
         table = table.filter(pc.invert(pc.is_in(table["token"], known)))
-    return name, _packed(_best(table, plan.step.top_k))
+    return _elements(name, _best(table, plan.step.top_k))
 
 
 def _best(table: pa.Table, top_k: int | None) -> pa.Table:
@@ -146,6 +149,12 @@ def _best(table: pa.Table, top_k: int | None) -> pa.Table:
 def _summed(tables: list[pa.Table]) -> pa.Table:
     filled = [table for table in tables if len(table)] or tables[:1]
     return filled[0] if len(filled) == 1 else sum_by(pa.concat_tables(filled), "token", "count")
+
+
+def _elements(key: _Key, table: pa.Table) -> Iterator[tuple[_Key, bytes]]:
+    """At least one, so that a vocabulary with no counts is still written."""
+    rows = max(len(table) * _ELEMENT_BYTES // (table.nbytes + 1), 1)
+    return ((key, _packed(table[start : start + rows])) for start in range(0, len(table) or 1, rows))
 
 
 def _packed(table: pa.Table) -> bytes:

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import gc
 import logging
 import os
 import uuid
@@ -44,6 +45,16 @@ def _is_not_remap_error(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], RemapError))
 
 
+@contextlib.contextmanager
+def _older_objects_frozen() -> Iterator[None]:
+    """Each full garbage collection would otherwise walk all that TensorFlow and TFX import: a tenth of a run."""
+    with contextlib.ExitStack() as stack:
+        if not gc.get_freeze_count():
+            gc.freeze()
+            stack.callback(gc.unfreeze)
+        yield
+
+
 @dataclass(frozen=True)
 class Workers:
     beam_args: tuple[str, ...]
@@ -77,7 +88,7 @@ class Workers:
         log = logging.getLogger("apache_beam.runners.common")
         log.addFilter(_is_not_remap_error)
         try:
-            with pipeline:
+            with _older_objects_frozen(), pipeline:
                 yield pipeline
         except Exception:
             folder = os.path.join(self.staging, "errors")

@@ -74,17 +74,12 @@ class Augmenter:
             kept &= tf.reduce_any(rows.values != float(pad.value), axis=1)
         if change.mirrored is not None:  # a flip removes nothing, and leaves padding as it is
             moved = tf.where(kept[:, None], moved, rows.values)
-            outputs[name] = outputs[name].with_values(tf.reshape(moved, tf.shape(outputs[name].values)))
-            outputs[name].values.set_shape(self._shape(rows, pad))
+            outputs[name] = outputs[name].with_values(tf.reshape(moved, [-1, pad.length, 4]) if pad else moved)
             return
         outputs[name] = self._repadded(name, rows.with_values(moved).keep(kept))
         for other in spec_rules.partners(self._spec, name):
             if other in outputs:
                 outputs[other] = self._repadded(other, _keep_alike(outputs[other].as_list(), rows, kept))
-
-    @staticmethod
-    def _shape(rows: Rows, pad: Pad | None) -> list[int | None]:
-        return [None, pad.length, 4] if pad else [None, 4]
 
     def _repadded(self, name: str, rows: Rows) -> Rows:
         pad = self._pad_of(name)

@@ -1,4 +1,4 @@
-"""report.json as one page with no scripts and nothing to fetch, so that Kubeflow's UI can show it."""
+"""report.json as one page with no scripts and nothing to fetch, so that any viewer can show it."""
 
 import functools
 from typing import Any

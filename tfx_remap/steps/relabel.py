@@ -1,6 +1,7 @@
 """`relabel`: one simultaneous lookup in a mapping."""
 
 import itertools
+import os
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -18,15 +19,17 @@ from tfx_remap.text.mapping_files import Entries
 _last_typed: dict[Any, tuple[Entries, tuple[np.ndarray, np.ndarray]]] = {}
 
 
+def _path_as_text(path: Any) -> Any:
+    return os.fspath(path) if isinstance(path, os.PathLike) else path
+
+
 class Relabel(Step):
     """Replaces each value by its entry in a mapping: with {4: 3, 1: 6}, [4, 1] -> [3, 6]."""
 
     kind: ClassVar[str] = "relabel"
 
     mapping: Annotated[dict[Any, Any], pydantic.BeforeValidator(scalars.as_mapping)] | None = None
-    file: Annotated[str, pydantic.BeforeValidator(lambda path: getattr(path, "__fspath__", lambda: path)())] | None = (
-        None
-    )
+    file: Annotated[str, pydantic.BeforeValidator(_path_as_text)] | None = None
     unknown: Literal["error", "keep", "drop"] | None = None
     default: Annotated[Any, pydantic.BeforeValidator(scalars.as_result)] | None = None
 

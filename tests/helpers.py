@@ -1,4 +1,5 @@
 import io
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -85,6 +86,10 @@ def picture(pixels, format="PNG"):
     data = io.BytesIO()
     Image.fromarray(np.asarray(pixels, np.uint8)).save(data, format)
     return data.getvalue()
+
+
+def snippets(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (REPO / page).read_text(), re.DOTALL)
 
 
 def python(*args, code=0, cwd=REPO):

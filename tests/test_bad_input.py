@@ -167,3 +167,14 @@ def test_a_bundle_that_fails_once_is_neither_lost_nor_doubled(tmp_path, monkeypa
 
 def _call_retried(*args):
     return application._retried(*args)
+
+
+def test_missing_files_are_one_line_of_the_report_and_each_is_named_in_its_reason(tmp_path):
+    (tmp_path / "there").write_text("content")
+    data = write_examples(tmp_path / "in", train=[{"path": name} for name in ("gone", "there", "lost")])
+    spec = {"files": {"data": "path"}, "max_bad_rows": 1}
+    report = run(spec, data, tmp_path / "out", schema_of(path=ONE_TEXT), files_root=tmp_path)
+    assert [entry["count"] for entry in report["splits"]["train"]["rejected"]] == [2]
+    (reasons,) = tmp_path.glob("out/rejected_examples/Reasons-train/*")
+    first, second = reasons.read_text().splitlines()
+    assert "gone does not exist" in first and "lost does not exist" in second

@@ -52,6 +52,16 @@ def write_trips(path, start, end):
         csv.writer(file).writerows([header, *rows[:8], *rows[start:end]])
 
 
+def evaluator(name, examples, model, **options):
+    metrics = [tfma.MetricConfig(class_name=kind) for kind in ("ExampleCount", "SparseCategoricalAccuracy")]
+    config = tfma.EvalConfig(
+        model_specs=[tfma.ModelSpec(label_key="payment", prediction_key="scores", **options)],
+        metrics_specs=[tfma.MetricsSpec(metrics=metrics)],
+        slicing_specs=[tfma.SlicingSpec()],
+    )
+    return tfx.components.Evaluator(examples=examples, model=model, eval_config=config).with_id(name)
+
+
 def test_train_evaluate_push_infer_and_retrain_with_the_same_ids(tmp_path):
     def components():
         previous = latest("previous", artifacts.TransformGraph)
@@ -59,29 +69,13 @@ def test_train_evaluate_push_infer_and_retrain_with_the_same_ids(tmp_path):
         made = taxi.preprocessing(str(tmp_path / "data"), input_config=spans, previous_graph=previous.outputs["found"])
         made |= taxi.training(made["remap"], str(tmp_path / "serving"), steps=5)
         model, raw = made["trainer"].outputs["model"], made["examples"].outputs["examples"]
-        config = tfma.EvalConfig(
-            model_specs=[
-                tfma.ModelSpec(
-                    signature_name="serving_default",
-                    preprocessing_function_names=["transform_features"],
-                    label_key="payment",
-                    prediction_key="scores",
-                )
-            ],
-            metrics_specs=[
-                tfma.MetricsSpec(
-                    metrics=[
-                        tfma.MetricConfig(class_name=name) for name in ("ExampleCount", "SparseCategoricalAccuracy")
-                    ]
-                )
-            ],
-            slicing_specs=[tfma.SlicingSpec()],
-        )
-        evaluator = tfx.components.Evaluator(examples=raw, model=model, eval_config=config)
+        on_raw = evaluator("OnRaw", raw, model, preprocessing_function_names=["transform_features"])
+        stored = made["remap"].outputs["transformed_examples"]
+        on_stored = evaluator("OnStored", stored, model, signature_name="transformed_examples")
         inferrer = tfx.components.BulkInferrer(
             examples=raw, model=model, data_spec=tfx.proto.DataSpec(example_splits=["eval"])
         )
-        return [previous, *made.values(), evaluator, inferrer]
+        return [previous, *made.values(), on_raw, on_stored, inferrer]
 
     for span, (start, end) in enumerate([(8, 400), (9000, 10_000)], 1):
         write_trips(tmp_path / f"data/span-{span}/trips.csv", start, end)
@@ -91,7 +85,11 @@ def test_train_evaluate_push_infer_and_retrain_with_the_same_ids(tmp_path):
         assert second.vocabulary(name)[: len(first.vocabulary(name))] == first.vocabulary(name)
     assert len(second.vocabulary("company")) > len(first.vocabulary("company"))
     rows = len(rows_in(outputs(tmp_path, "CsvExampleGen/examples")[-1], "eval"))
-    metrics = tfma.load_eval_result(str(outputs(tmp_path, "Evaluator/evaluation")[-1])).get_metrics_for_slice()
+    metrics, on_stored = (
+        tfma.load_eval_result(str(outputs(tmp_path, f"{name}/evaluation")[-1])).get_metrics_for_slice()
+        for name in ("OnRaw", "OnStored")
+    )
+    assert metrics == on_stored
     assert metrics["example_count"]["doubleValue"] == rows
     assert 0.3 < metrics["sparse_categorical_accuracy"]["doubleValue"] <= 1
     files = [str(path) for path in outputs(tmp_path, "BulkInferrer/inference_result")[-1].iterdir()]

@@ -7,7 +7,7 @@ import shutil
 import sys
 
 import pytest
-from helpers import REPO, column
+from helpers import REPO, column, snippets
 from sklearn.datasets import load_sample_images
 
 from tfx_remap import Spec, run, steps
@@ -19,10 +19,6 @@ PRINTED = {
     "boxes": "after: (375, 375, 3)",
     "strip": "420 bytes -> 35 points, starting [[2.0, 0.0], [3.0, 0.0]]",
 }
-
-
-def snippets(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (REPO / page).read_text(), re.DOTALL)
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in (REPO / "pipelines/jobs").glob("[a-z]*.py")))

@@ -84,7 +84,7 @@ def test_signatures(root, tmp_path):
     loaded = tf.saved_model.load(str(tmp_path / "model"))
     signatures = loaded.signatures
     tensors = {"size": ["s", "m"], "Tag_list": [["a"], ["b"]], "image": [row["image"] for row in ROWS]}
-    assert plain(signatures["predict"](**{k: tf.constant(v) for k, v in tensors.items()})["class_name"]) == [
+    assert plain(signatures["tensors"](**{k: tf.constant(v) for k, v in tensors.items()})["class_name"]) == [
         [b"cat"],
         [b"dog"],
     ]

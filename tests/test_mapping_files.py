@@ -58,6 +58,8 @@ def test_values_are_numbers_only_if_all_read_back(tmp_path, rows, expected):
         ("m.csv", "k,v\na,1\nb,2,3\nc,3", "line 3"),
         ("m.csv", 'k,v\na,"1\nb,2\n', "quotes"),
         ("m.csv", "k;v\na;0,5\nb;1", "decimal"),
+        ("m.csv", 'k,v\na,0.5\nb,"1,200.5"', "thousands"),
+        ("m.csv", "k,v\na,1\nb,#N/A", "spreadsheet's error"),
         ("m.csv", "k,v,note\na,1,old", "'note' does not hold numbers"),
         ("m.csv", "k,v,note\na,b,old", "does not hold numbers"),
         ("m.csv", "To,From\ncat,tabby", "Swap"),

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from helpers import python, rows_in, unordered
+from helpers import python, rows_in, snippets, unordered
 
 from pipelines.taxi import kubeflow, pipeline
 
@@ -48,6 +48,16 @@ def test_the_moved_graph_serves_every_stored_row(demo, tmp_path):
     shutil.copytree(only(root, "Remap/transform_graph"), tmp_path / "moved")
     data = only(root, "CsvExampleGen/examples"), only(root, "Remap/transformed_examples")
     assert python("-c", SERVES_WHAT_WAS_STORED, tmp_path / "moved", *data).stdout.split() == ["15002"]
+
+
+def test_the_manual_s_training_snippet_runs_and_its_export_verifies(demo, tmp_path, monkeypatch):
+    for name in ("transform_graph", "transformed_examples"):
+        shutil.copytree(only(demo[0], f"Remap/{name}"), tmp_path / "out" / name)
+    shutil.copytree(only(demo[0], "CsvExampleGen/examples"), tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    training, _, verifying, _ = snippets("docs/serving.md", "python")
+    exec(training + verifying, names := {})
+    assert names["result"].rows == 2000
 
 
 def run_task(name, compiled, root, finished):

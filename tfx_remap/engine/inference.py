@@ -20,7 +20,7 @@ from tfx_remap.engine.workers import Workers
 from tfx_remap.errors import RemapError, show
 from tfx_remap.graph.raw_schema import RawSchema
 from tfx_remap.spec import Spec
-from tfx_remap.text.delimited import DECIMAL_COMMA
+from tfx_remap.text.delimited import NUMBER_WITH_COMMAS, SPREADSHEET_ERROR
 
 # A number with a leading zero or a plus sign is a code, and so is one too long for int64.
 _INTEGER = r"^(0|-?[1-9]\d{0,17}|-?[1-8]\d{18})$"
@@ -29,9 +29,9 @@ _DECIMAL = r"^(-?(0|[1-9]\d{0,17})(\.\d*)?(e[-+]\d\d)?|[-+]?((0|[1-9]\d*)\.\d*|\
 _CELL_KINDS = {
     "int": _INTEGER,
     "float": _DECIMAL,
-    "commas": rf"^({DECIMAL_COMMA}|-?\d{{1,3}}(,\d{{3}})+(\.\d+)?)$",
+    "commas": f"^({NUMBER_WITH_COMMAS})$",
     "code": r"^\+?\d+([eE]\d+)?$",
-    "error": r"^#[A-Z/0]+[!?]$",
+    "error": f"^{SPREADSHEET_ERROR}$",
     "text": "",
 }
 

@@ -210,7 +210,9 @@ class Screen:
             path = paths.absolute(given[0].decode().replace("\\", "/"), self._files_root)
             return paths.read_bytes(path, limits.FILE_BYTES)
         except (RemapError, ValueError) as error:
-            return Fault(name, "files", f"the file cannot be read. {shorten(str(error), 400)}", given[0])
+            # The report groups bad rows by their problem, so the path goes in the value.
+            problem = "the file cannot be read. Restore it, or correct its path or `files_root`."
+            return Fault(name, "files", problem, str(error) if isinstance(error, RemapError) else given[0])
 
     def _bounded(self, batch: Batch) -> Iterator[Batch]:
         """Cuts a batch whose lists would grow too large, as when each word becomes a one-hot vector."""

@@ -66,7 +66,8 @@ class _Signatures:
         keys = [key if keys.count(key) == 1 else f"{key}_{i}" for i, key in enumerate(keys)]
         plain = [self._plain_spec(name, key) for name, key in zip(inputs, keys, strict=True)]
         if None not in plain:
-            signatures["predict"] = (lambda *tensors: self._predict(self._from_tensors(inputs, tensors)), plain)
+            # Not named "predict", which Evaluator would pick over serving_default.
+            signatures["tensors"] = (lambda *tensors: self._predict(self._from_tensors(inputs, tensors)), plain)
         return signatures
 
     def _plain_spec(self, name: str, key: str) -> tf.TensorSpec | None:

@@ -11,7 +11,8 @@ from typing import Any
 
 from tfx_remap.errors import RemapError
 
-DECIMAL_COMMA = "[-+]?\\d+([. '\u00a0\u202f]\\d{3})*,\\d+"
+NUMBER_WITH_COMMAS = "[-+]?\\d+([. '\u00a0\u202f]\\d{3})*,\\d+|-?\\d{1,3}(,\\d{3})+(\\.\\d+)?"
+SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]"
 MISSING_NUMBERS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None", "-", "?"]
 _SEPARATORS = ",\t;|"
 _SAMPLE_ROWS = 200

@@ -114,7 +114,7 @@ def _numbers(column: list[str]) -> list[Any] | None:
     for cell in set(column):
         read[cell] = documents.exact_number(cell)
         if read[cell] is None:
-            _refuse_decimal_commas(column)
+            _refuse_spoilt_numbers(column)
             return None
     return list(map(read.__getitem__, column))
 
@@ -130,11 +130,15 @@ def _vector_column(name: str, column: list[str]) -> list[Any]:
         ) from None
 
 
-def _refuse_decimal_commas(column: list[str]) -> None:
-    if all(re.fullmatch(rf"{delimited.DECIMAL_COMMA}|-?\d+", cell) for cell in column):
+def _refuse_spoilt_numbers(column: list[str]) -> None:
+    """One such cell would turn every value into text."""
+    spoilt = f"{delimited.NUMBER_WITH_COMMAS}|{delimited.SPREADSHEET_ERROR}|#N/A"
+    if all(re.fullmatch(rf"{spoilt}|-?\d+(\.\d+)?", cell) for cell in column):
         for cell in column:
             if "," in cell:
                 raise RemapError(f"{show(cell)} may be a decimal or have a thousands mark. Write numbers like 1234.5.")
+            if "#" in cell:
+                raise RemapError(f"{show(cell)} is a spreadsheet's error, among numbers. Correct that cell.")
 
 
 def _require_header(header: list[str], values: list[str], keys: list[str], line: int) -> None:

@@ -22,6 +22,7 @@ class Job:
     function: str
     remap_has_spec: bool = True
     approximate: tuple[str, ...] = ()
+    peer_workers: tuple[int, ...] = (1, 2)
 
 
 JOBS = {
@@ -29,7 +30,8 @@ JOBS = {
     "sequences": Job("sequences, 500k rows", "sequences", 500_000, 5, "sequences"),
     "images": Job("images, 2,000 photographs", "images", 2_000, 3, "images", approximate=("boxes",)),
     "small": Job("tabular, 1,000 rows", "tabular", 1_000, 4, "tabular"),
-    "wide": Job("200 vocabularies, 50k rows", "wide", 50_000, 10, "wide"),
+    # With two workers, Transform exhausts 24 GiB of memory on this job and is killed.
+    "wide": Job("200 vocabularies, 50k rows", "wide", 50_000, 10, "wide", peer_workers=(1,)),
     "mapping": Job("a 1M-entry mapping, 200k rows", "mapping", 200_000, 5, "mapping"),
     "scaled": Job(
         "own function, no spec: z-scores and hashes, 1M rows",
@@ -55,7 +57,7 @@ def main() -> None:
     args = parser.parse_args()
     print(f"TFX {importlib.metadata.version('tfx')}, {os.cpu_count()} cores. Wall seconds; every output was compared.")
     print_header(
-        "Job", "Transform, 1 worker", "2 workers", "Remap", "Ratio", "Target", "Peak MB, Transform / Remap", "File size"
+        "Job", "Transform, 1 / 2 workers", "Remap", "Ratio", "Target", "Peak MB, Transform / Remap", "File size"
     )
     with tempfile.TemporaryDirectory() as temp:
         peers = {}
@@ -68,9 +70,9 @@ def main() -> None:
                     in_process(
                         "execute", "transform", data, theirs / str(n), "--function", job.function, "--workers", n
                     )
-                    for n in (1, 2)
+                    for n in job.peer_workers
                 ]
-            one, two = peers[theirs]
+            walls = [run["wall"] for run in peers[theirs]]
             remap = in_process(
                 "execute", "remap", data, ours, *([] if job.remap_has_spec else ["--function", job.function])
             )
@@ -78,10 +80,11 @@ def main() -> None:
             print_row(
                 [
                     job.title,
-                    *(f"{run['wall']:.1f}" for run in (one, two, remap)),
-                    f"**{min(one['wall'], two['wall']) / remap['wall']:.1f}x**",
+                    " / ".join(f"{wall:.1f}" for wall in walls),
+                    f"{remap['wall']:.1f}",
+                    f"**{min(walls) / remap['wall']:.1f}x**",
                     f"{job.target}x",
-                    f"{one['peak_mb']:,.0f} / {remap['peak_mb']:,.0f}",
+                    f"{peers[theirs][0]['peak_mb']:,.0f} / {remap['peak_mb']:,.0f}",
                     f"{_stored_bytes(ours) / _stored_bytes(theirs / '1') - 1:+.0%}",
                 ]
             )

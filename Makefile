@@ -47,6 +47,7 @@ bench: install
 bench-interfaces: install
 	$(BIN)/python -m benchmarks.scaling $(ARGS)
 	$(BIN)/python -m benchmarks.steps
+	$(BIN)/python -m benchmarks.interfaces
 
 constraints:
 	sed -i '2,$$d' constraints/tfx-$(TFX).txt

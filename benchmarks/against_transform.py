@@ -30,7 +30,7 @@ JOBS = {
     "sequences": Job("sequences, 500k rows", "sequences", 500_000, 5, "sequences"),
     "images": Job("images, 2,000 photographs", "images", 2_000, 3, "images", approximate=("boxes",)),
     "small": Job("tabular, 1,000 rows", "tabular", 1_000, 4, "tabular"),
-    # With two workers, Transform exhausts 24 GiB of memory on this job and is killed.
+    # Transform needs 23 GB for this job with one worker. With two it is killed on a 24 GiB machine.
     "wide": Job("200 vocabularies, 50k rows", "wide", 50_000, 10, "wide", peer_workers=(1,)),
     "mapping": Job("a 1M-entry mapping, 200k rows", "mapping", 200_000, 5, "mapping"),
     "scaled": Job(
@@ -50,6 +50,12 @@ def _stored_bytes(out: Path) -> int:
     return sum(path.stat().st_size for path in out.glob("transformed_examples/*/*.gz"))
 
 
+def _transform(job: Job, data: Path, out: Path, workers: int) -> dict[str, float]:
+    return in_process(
+        "execute", "transform", data, out / str(workers), "--function", job.function, "--workers", workers
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"Of {', '.join(JOBS)}. Default: all.")
@@ -66,12 +72,11 @@ def main() -> None:
             data = workload(job.workload, job.rows, args.seed)
             theirs, ours = Path(temp, f"{data.name}-{job.function}"), Path(temp, name)
             if theirs not in peers:
-                peers[theirs] = [
-                    in_process(
-                        "execute", "transform", data, theirs / str(n), "--function", job.function, "--workers", n
-                    )
-                    for n in job.peer_workers
-                ]
+                try:
+                    peers[theirs] = [_transform(job, data, theirs, workers) for workers in job.peer_workers]
+                except MemoryError:
+                    print_row([job.title, "killed: out of memory", *["-"] * 5])
+                    continue
             walls = [run["wall"] for run in peers[theirs]]
             remap = in_process(
                 "execute", "remap", data, ours, *([] if job.remap_has_spec else ["--function", job.function])

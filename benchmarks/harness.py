@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import statistics
 import subprocess
 import sys
@@ -18,6 +19,8 @@ def in_process(module: str, *args: object) -> Any:
     """Runs a module of this package, and returns the JSON on its last line."""
     command = [sys.executable, "-m", f"benchmarks.{module}", *map(str, args)]
     done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=Path(__file__).parent.parent)
+    if done.returncode == -signal.SIGKILL:
+        raise MemoryError(f"{' '.join(command)} was killed, most likely for lack of memory.")
     if done.returncode:
         sys.exit(f"{' '.join(command)} failed:\n{done.stderr[-3000:]}")
     return json.loads((done.stdout.splitlines() or ["null"])[-1])

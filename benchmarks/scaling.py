@@ -34,8 +34,8 @@ SEED, ROWS = 7, 300_000
 Arguments = dict[str, Any]
 
 
-def _tabular(**changes: Any) -> Arguments:
-    data = workload("tabular", ROWS, SEED)
+def tabular(rows: int = ROWS, **changes: Any) -> Arguments:
+    data = workload("tabular", rows, SEED)
     spec = yaml.safe_load((data / "remap.yaml").read_text())
     return {"spec": spec, "input": str(data / "examples"), "schema": str(data / "schema"), **changes}
 
@@ -56,24 +56,24 @@ def ten_times(folder: Path) -> Arguments:
         (folder / path.parent.name).mkdir(exist_ok=True)
         for copy in range(10):
             os.symlink(path, folder / path.parent.name / f"{copy}{path.name}")
-    return _tabular(input=str(folder))
+    return tabular(input=str(folder))
 
 
 def one_huge_file(folder: Path) -> Arguments:
     (folder / "all.gz").write_bytes(tfrecord.compressed(_records()) * 10)
-    return _tabular(input=str(folder))
+    return tabular(input=str(folder))
 
 
 def tiny_files(folder: Path) -> Arguments:
     records = _records()
-    return _tabular(input=_write(folder, (records[i : i + 60] for i in range(0, ROWS, 60))))
+    return tabular(input=_write(folder, (records[i : i + 60] for i in range(0, ROWS, 60))))
 
 
 def bad_rows(spoil: Callable[[bytes], bytes] | None, folder: Path) -> Arguments:
     records = _records()
     for i in np.flatnonzero(np.random.default_rng(SEED).random(ROWS) < 0.01) if spoil else []:
         records[i] = spoil(records[i])  # type: ignore[misc]
-    arguments = _tabular(input=_write(folder, [records]))
+    arguments = tabular(input=_write(folder, [records]))
     return {**arguments, "spec": {**arguments["spec"], "max_bad_rows": 0.02}}
 
 
@@ -81,10 +81,10 @@ def _with_label(value: Any) -> Callable[[bytes], bytes]:
     return lambda record: record + workloads.serialize({"label": [value]})  # the later entry wins
 
 
-def table(suffix: str, folder: Path) -> Arguments:
+def table(suffix: str, count: int, folder: Path) -> Arguments:
     rows = [
         {name: "|".join(map(bytes.decode, v)) if isinstance(v[0], bytes) else round(v[0], 6) for name, v in row.items()}
-        for row in workloads.tabular(np.random.default_rng(SEED), ROWS)
+        for row in workloads.tabular(np.random.default_rng(SEED), count)
     ]
     path = folder / f"rows.{suffix}"
     if suffix == "parquet":
@@ -96,7 +96,7 @@ def table(suffix: str, folder: Path) -> Arguments:
             writer = csv.DictWriter(file, list(rows[0]))
             writer.writeheader()
             writer.writerows(rows)
-    arguments = _tabular(input=str(path), schema=None)
+    arguments = tabular(input=str(path), schema=None)
     arguments["spec"]["features"]["tags"]["steps"].insert(0, {"split": {"separator": "|"}})
     return arguments
 
@@ -126,7 +126,7 @@ def photographs(count: int, corrupt_share: float | None, folder: Path) -> Argume
 
 
 CASES: dict[str, Callable[[Path], Arguments]] = {
-    "tabular": lambda _: _tabular(),
+    "tabular": lambda _: tabular(),
     "tabular, ten times the rows": ten_times,
     "the same in one file": one_huge_file,
     "tabular in 5,000 files": tiny_files,
@@ -134,7 +134,7 @@ CASES: dict[str, Callable[[Path], Arguments]] = {
     "1% unknown labels": functools.partial(bad_rows, _with_label(77)),
     "1% of the wrong type": functools.partial(bad_rows, _with_label(b"seven")),
     "1% unparsable": functools.partial(bad_rows, lambda record: record[:-3]),
-    **{f"{suffix}, schema inferred": functools.partial(table, suffix) for suffix in ("csv", "jsonl", "parquet")},
+    **{f"{suffix}, schema inferred": functools.partial(table, suffix, ROWS) for suffix in ("csv", "jsonl", "parquet")},
     "strings of 20 kB": functools.partial(
         shaped, 10_000, lambda rng: {"x": [rng.bytes(10_000).hex().encode()]}, ["vocabulary"]
     ),

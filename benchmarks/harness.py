@@ -18,7 +18,7 @@ DATA = Path(tempfile.gettempdir()) / "tfx_remap_bench"
 def in_process(module: str, *args: object) -> Any:
     """Runs a module of this package, and returns the JSON on its last line."""
     command = [sys.executable, "-m", f"benchmarks.{module}", *map(str, args)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=Path(__file__).parent.parent)
+    done = subprocess.run(command, capture_output=True, errors="replace", check=False, cwd=Path(__file__).parent.parent)
     if done.returncode == -signal.SIGKILL:
         raise MemoryError(f"{' '.join(command)} was killed, most likely for lack of memory.")
     if done.returncode:

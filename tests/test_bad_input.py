@@ -43,6 +43,13 @@ def test_the_first_bad_row_fails_the_run(tmp_path, message):
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
 
 
+def test_a_malformed_record_stays_out_of_the_log(tmp_path, capfdbinary):
+    data = write_examples(tmp_path / "in", train=[serialize({"note": "private", "x": 1, "y": "a"})[:-2]])
+    with pytest.raises(RemapError, match=r"not a tf\.Example"):
+        run(SPEC, data, tmp_path / "out", SCHEMA)
+    assert b"private" not in b"".join(capfdbinary.readouterr())
+
+
 def test_every_row_is_stored_dropped_or_rejected(tmp_path):
     good = [{"x": 1, "y": "a", "note": "ok"}, {"x": 2, "y": "c", "note": ["other", "ok"]}]
     unwanted = [{"x": 99, "y": "junk", "note": "ok"}, {"x": 1, "y": "d"}]

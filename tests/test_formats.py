@@ -2,15 +2,32 @@
 
 import datetime
 import gzip
+import random
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import ONE_INT, ONE_TEXT, column, picture, rows_in, schema_of, stored
+import tensorflow as tf
+from helpers import (
+    FLOATS,
+    INTS,
+    ONE_INT,
+    ONE_TEXT,
+    TEXTS,
+    column,
+    picture,
+    rows_in,
+    schema_of,
+    serialize,
+    spec_of,
+    stored,
+    write_examples,
+)
 
 from tfx_remap import RemapError, Spec, load, run
 from tfx_remap.engine import inference, inputs
+from tfx_remap.engine.formats import examples
 from tfx_remap.engine.programs import Program
 from tfx_remap.engine.screening import Outcome, Screen
 from tfx_remap.graph.raw_schema import RawSchema
@@ -134,3 +151,39 @@ def test_a_folder_of_images(tmp_path):
     run(spec, tmp_path / "in", tmp_path / "out")
     assert column(tmp_path / "out", "y") == [[0], [1]]
     assert stored(tmp_path / "out", "val") == [{"image": [0, 0, 0], "y": [1]}]
+
+
+def test_any_damage_to_a_record_spares_its_neighbours_and_the_log(capfdbinary):
+    good = serialize({"a": "private", "b": 1, "c": [1.5, 2.5]})
+    types = {feature.name: feature.type for feature in schema_of(a=TEXTS, b=INTS, c=FLOATS).feature}
+    rng, refused = random.Random(0), 0
+    for _ in range(1000):
+        damaged = bytearray(good)
+        place = rng.randrange(len(good))
+        damaged[place : place + 1] = rng.choice([b"", b"\x00", b"\x08", b"\x12", rng.randbytes(1)])
+        found, faults = examples.decode([good, bytes(damaged), good], types)
+        assert found["a"].to_pylist()[::2] == [[b"private"]] * 2
+        assert set(faults) <= {1}
+        refused += len(faults)
+    assert refused > 500
+    assert b"private" not in b"".join(capfdbinary.readouterr())
+
+
+@pytest.mark.parametrize(
+    ("entry", "values"),
+    [(b"\x12\x05\x1a\x03\x0a\x01\x07" + b"\x0a\x01x", [7]), (b"\x0a\x01x", [])],
+    ids=["value before key", "empty value left out"],
+)
+def test_other_writers_encodings_of_an_example(entry, values):
+    record = bytes([10, len(entry) + 2, 10, len(entry)]) + entry
+    found, faults = examples.decode([record], {"x": schema_of(x=INTS).feature[0].type})
+    assert (found["x"].to_pylist(), faults) == ([values], {})
+
+
+@pytest.mark.parametrize("schema", [None, schema_of(x=INTS)], ids=["inferred", "given"])
+def test_sequence_examples_are_refused(tmp_path, schema):
+    sequence = tf.train.SequenceExample.FromString(serialize({"x": 1}))
+    sequence.feature_lists.feature_list["frames"].feature.add().int64_list.value.append(2)
+    data = write_examples(tmp_path / "in", train=[sequence.SerializeToString()])
+    with pytest.raises(RemapError, match=r"data\.gz holds tf\.SequenceExample"):
+        run(spec_of("vocabulary"), data, tmp_path / "out", schema)

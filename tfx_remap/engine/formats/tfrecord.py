@@ -1,20 +1,15 @@
 """TFRecord files of tf.Example, read and written a block at a time."""
 
-import collections
 import struct
 from collections.abc import Iterator, Sequence
 
 import google_crc32c
 import numpy as np
 import pyarrow as pa
-import tensorflow as tf
-from google.protobuf.message import DecodeError
 from isal import isal_zlib
-from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_remap import limits
-from tfx_remap.compat import ExamplesToRecordBatchDecoder
-from tfx_remap.engine import columns
+from tfx_remap.engine.formats import examples
 from tfx_remap.engine.formats.base import (
     BLOCK_BYTES,
     Block,
@@ -23,15 +18,11 @@ from tfx_remap.engine.formats.base import (
     Format,
     damaged,
     open_input,
-    without_faults,
 )
 from tfx_remap.errors import RemapError
 
 _HEADER, _FOOTER = 12, 4
 _LENGTH = struct.Struct("<Q")
-_KINDS = {schema_pb2.INT: "int64_list", schema_pb2.FLOAT: "float_list", schema_pb2.BYTES: "bytes_list"}
-_DTYPES = {schema_pb2.INT: tf.int64, schema_pb2.FLOAT: tf.float32, schema_pb2.BYTES: tf.string}
-_NO_KEYS = np.array([], object)
 _GZIP = 16 + isal_zlib.MAX_WBITS
 
 
@@ -45,36 +36,28 @@ class TfRecord(Format):
                 rest = data[ends[-1] if ends else 0 :]
                 if records:
                     _verify(path, data, records, ends, done)
+                    if examples.has_feature_lists(records[0]):
+                        raise RemapError(
+                            f"{path} holds tf.SequenceExample, whose feature lists Remap would lose. "
+                            "Write the data as tf.Example."
+                        )
                     yield Block(path, range(done + 1, done + len(records) + 1), records, ends[-1])
                     done += len(records)
         if rest:
             raise damaged(path, f"it ends in the middle of record {done + 1}")
 
     def decode(self, blocks: Sequence[Block], types: ColumnTypes) -> tuple[dict[str, pa.Array], dict[int, Fault]]:
-        records = [record for block in blocks for record in block.records]
-        faults: dict[int, Fault] = {}
-        while True:
-            try:
-                return _parse_columns(records, types), faults
-            except (tf.errors.InvalidArgumentError, UnicodeDecodeError) as error:  # the message may quote the record
-                named = {name: kind for name, kind in types.items() if f"Key: {name}" in str(error)}
-                found = _misfits(records, named) or _misfits(records, types)
-                if not found:
-                    raise
-                faults.update(found)
-                for position in found:
-                    records[position] = b""
+        return examples.decode(_records(blocks), types)
 
     def natural_columns(self, blocks: Sequence[Block]) -> Iterator[dict[str, pa.Array]]:
-        records = [record for block in blocks for record in block.records]
-        try:
-            found = columns.of_batch(ExamplesToRecordBatchDecoder().DecodeBatch(records))
-        except RuntimeError:
-            found = without_faults(*self.decode(blocks, _commonest_types(records)))
-        yield {name: column for name, column in found.items() if column.type != pa.null()}
+        yield examples.natural_columns(_records(blocks))
 
     def original(self, block: Block, position: int) -> bytes:
         return block.records[position]
+
+
+def _records(blocks: Sequence[Block]) -> list[bytes]:
+    return [record for block in blocks for record in block.records]
 
 
 def compressed(records: Sequence[bytes]) -> bytes:
@@ -124,60 +107,3 @@ def _verify(path: str, data: bytes, records: list[bytes], ends: list[int], done:
     stored = np.frombuffer(data, np.uint8)[places].view("<u4").ravel()
     if (wrong := np.flatnonzero(stored != _checksums(records))).size:
         raise damaged(path, f"record {done + wrong[0] + 1} fails its checksum")
-
-
-def _parse_columns(records: list[bytes], types: ColumnTypes) -> dict[str, pa.Array]:
-    """TensorFlow's parser takes half the time of tfx_bsl's, and skips the features that are not wanted."""
-    if not types:
-        return {}
-    parsed = tf.raw_ops.ParseExampleV2(
-        serialized=tf.constant(records, tf.string),
-        names=_NO_KEYS,
-        sparse_keys=_NO_KEYS,
-        dense_keys=_NO_KEYS,
-        ragged_keys=list(types),
-        dense_defaults=[],
-        num_sparse=0,
-        sparse_types=[],
-        ragged_value_types=[_DTYPES[kind] for kind in types.values()],
-        ragged_split_types=[tf.int64] * len(types),
-        dense_shapes=[],
-    )
-    lists = zip(types, parsed.ragged_row_splits, parsed.ragged_values, strict=True)
-    return {
-        name: pa.LargeListArray.from_arrays(np.asarray(splits), columns.to_arrow(values))
-        for name, splits, values in lists
-    }
-
-
-def _parse(record: bytes) -> tf.train.Example | None:
-    try:
-        return tf.train.Example.FromString(record)
-    except DecodeError:
-        return None
-
-
-def _commonest_types(records: list[bytes]) -> ColumnTypes:
-    """Records that hold a feature in another type will be bad rows."""
-    examples = filter(None, map(_parse, records))
-    seen = collections.Counter(
-        (name, feature.WhichOneof("kind")) for example in examples for name, feature in example.features.feature.items()
-    )
-    types = {kind: number for number, kind in _KINDS.items()}
-    return {name: types[kind] for (name, kind), _ in reversed(seen.most_common()) if kind}
-
-
-def _misfits(records: list[bytes], types: ColumnTypes) -> dict[int, Fault]:
-    faults = {}
-    wanted = [(name, _KINDS[kind]) for name, kind in types.items()]
-    for position, example in enumerate(map(_parse, records)):
-        if example is None:
-            faults[position] = Fault(None, "reading", "the record is not a tf.Example. Remove it, or write it again.")
-            continue
-        features = example.features.feature
-        for name, kind in wanted:
-            if name in features and (found := features[name].WhichOneof("kind")) not in (kind, None):
-                faults[position] = Fault(
-                    name, "schema", f"the schema says {kind}. Correct the row or the schema.", found
-                )
-    return faults

@@ -15,15 +15,20 @@ from typing import Any
 DATA = Path(tempfile.gettempdir()) / "tfx_remap_bench"
 
 
-def in_process(module: str, *args: object) -> Any:
-    """Runs a module of this package, and returns the JSON on its last line."""
-    command = [sys.executable, "-m", f"benchmarks.{module}", *map(str, args)]
+def run_python(*args: object) -> str:
+    """Runs a fresh interpreter, and returns what it printed."""
+    command = [sys.executable, *map(str, args)]
     done = subprocess.run(command, capture_output=True, errors="replace", check=False, cwd=Path(__file__).parent.parent)
     if done.returncode == -signal.SIGKILL:
         raise MemoryError(f"{' '.join(command)} was killed, most likely for lack of memory.")
     if done.returncode:
         sys.exit(f"{' '.join(command)} failed:\n{done.stderr[-3000:]}")
-    return json.loads((done.stdout.splitlines() or ["null"])[-1])
+    return done.stdout
+
+
+def in_process(module: str, *args: object) -> Any:
+    """Runs a module of this package, and returns the JSON on its last line."""
+    return json.loads((run_python("-m", f"benchmarks.{module}", *args).splitlines() or ["null"])[-1])
 
 
 def peak_mb() -> float:

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import subprocess
 import sys
 import tempfile
 import time
@@ -10,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import scaling
-from benchmarks.harness import print_header, print_row, workload
+from benchmarks.harness import print_header, print_row, run_python, workload
 
 SMALL, LARGE = 1_000, scaling.ROWS
 
@@ -46,13 +45,10 @@ def _command(prepare: Callable[[int, Path], scaling.Arguments], rows: int, folde
 
 def _seconds(prepare: Callable[[int, Path], list[object]], rows: int) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, *map(str, prepare(rows, Path(folder)))]
+        args = prepare(rows, Path(folder))
         start = time.perf_counter()
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        seconds = time.perf_counter() - start
-    if done.returncode:
-        sys.exit(done.stderr[-3000:])
-    return f"{seconds:.1f}"
+        run_python(*args)
+        return f"{time.perf_counter() - start:.1f}"
 
 
 def main() -> None:

@@ -262,3 +262,9 @@ def test_vocabularies_equal_a_plain_count(tmp_path):
     graph = load(tmp_path / "out")
     assert graph.vocabulary("x") == [*ranked[:300], None]
     assert graph.vocabulary("y") == [*(token for token in ranked if counts[token] >= 3), None]
+
+
+def test_text_of_fixed_width_stays_in_its_row(tmp_path):
+    data = write_examples(tmp_path / "in", train=[{"x": "red square"}, {"x": "blue"}])
+    run(spec_of("split", "pad: {length: 3, value: PAD}"), data, tmp_path / "out")
+    assert column(tmp_path / "out", "x") == [[b"red", b"square", b"PAD"], [b"blue", b"PAD", b"PAD"]]

@@ -45,9 +45,10 @@ def to_arrow(tensor: tf.Tensor) -> pa.Array:
     if tensor.dtype != tf.string:
         return pa.array(np.asarray(tensor).ravel())
     # As one block of bytes, since a Python object for each string would cost more than parsing it did.
-    sizes = np.asarray(tf.raw_ops.StringLength(input=tensor)).ravel()
+    flat = tf.reshape(tensor, [-1])  # several axes would be joined column by column
+    sizes = np.asarray(tf.raw_ops.StringLength(input=flat))
     ends = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
-    joined = tf.raw_ops.ReduceJoin(inputs=tensor, reduction_indices=np.arange(tensor.ndim, dtype=np.int32)).numpy()
+    joined = tf.raw_ops.ReduceJoin(inputs=flat, reduction_indices=0).numpy()
     return pa.Array.from_buffers(pa.large_binary(), len(sizes), [None, pa.py_buffer(ends), pa.py_buffer(joined)])
 
 

@@ -54,4 +54,4 @@ constraints:
 	$(UV) pip freeze --quiet --python $(BIN)/python --exclude-editable >> constraints/tfx-$(TFX).txt
 
 json-schema: install
-	$(BIN)/python -m tfx_remap.json_schema > tfx_remap/spec.schema.json
+	$(BIN)/python -m tfx_remap.spec.json_schema > tfx_remap/spec.schema.json

@@ -12,9 +12,10 @@ from benchmarks import stock_transform
 from benchmarks.harness import print_header, print_row
 from tfx_remap import Spec
 from tfx_remap.compat import LOCAL_RUNNER
-from tfx_remap.engine import analysis, application, inputs, pipeline, record_batches, vocabularies
+from tfx_remap.engine import analysis, application, pipeline, record_batches, vocabularies
 from tfx_remap.engine.job import Job
 from tfx_remap.engine.workers import Workers
+from tfx_remap.formats import sharing
 from tfx_remap.graph.raw_schema import RawSchema
 
 
@@ -28,7 +29,7 @@ def remap_pipeline(count: int, folder: str) -> Any:
     spec = Spec(features={name: {"steps": ["vocabulary"]} for name in schema.features})
     schema, trace = pipeline.check(spec, schema)
     job = Job(spec, schema, ".", Workers.of([], folder))
-    shares = [inputs.Share(inputs.Source("train", "tfrecord", ("a.gz",)))]
+    shares = [sharing.Share(sharing.Source("train", "tfrecord", ("a.gz",)))]
     built = beam.Pipeline(runner=LOCAL_RUNNER)
     graph = analysis.save_graph(built, job, shares, vocabularies.plans_of(spec.vocabularies, trace.tokens, {}))
     application.apply_graph(graph, job, shares, ["train"])

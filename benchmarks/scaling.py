@@ -26,7 +26,7 @@ import yaml
 from benchmarks import workloads
 from benchmarks.harness import in_process, peak_mb, print_header, print_row, workload
 from tfx_remap import run
-from tfx_remap.engine.formats import tfrecord
+from tfx_remap.formats import tfrecord
 from tfx_remap.report import page, summary
 from tfx_remap.report.tally import Tally
 

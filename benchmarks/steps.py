@@ -16,7 +16,7 @@ import tensorflow as tf
 from benchmarks import workloads
 from benchmarks.harness import interleaved, print_header, print_row
 from tfx_remap import Spec, load, run
-from tfx_remap.engine.formats import tfrecord
+from tfx_remap.formats import tfrecord
 
 ROWS, BATCH = 100_000, 256
 WORDS = [f"word{i}" for i in range(1000)]

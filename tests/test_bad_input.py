@@ -12,8 +12,8 @@ import pytest
 from helpers import INTS, ONE_INT, ONE_TEXT, TEXTS, column, records, schema_of, serialize, spec_of, write_examples
 
 from tfx_remap import RemapError, Spec, load, run
-from tfx_remap.engine import application, inputs
-from tfx_remap.engine.formats import tfrecord
+from tfx_remap.engine import application
+from tfx_remap.formats import sharing, tfrecord
 
 SCHEMA = schema_of(["y"], x=ONE_INT, y=TEXTS, note=TEXTS)
 SPEC = Spec.from_text(
@@ -159,7 +159,7 @@ def test_a_bundle_that_fails_once_is_neither_lost_nor_doubled(tmp_path, monkeypa
     monkeypatch.setattr(application, "_process", failing_once)
     monkeypatch.setattr(application, "_retried", retried, raising=False)
     monkeypatch.setattr(beam, "Map", lambda fn, *args: real_map(_call_retried if fn is apply_share else fn, *args))
-    rows = [{"x": f"{i}" if i % 100 else "bad"} for i in range(3 * inputs.CHUNK_ROWS)]
+    rows = [{"x": f"{i}" if i % 100 else "bad"} for i in range(3 * sharing.CHUNK_ROWS)]
     report = run(
         spec_of("cast: {to: int64}", max_bad_rows=0.1),
         write_examples(tmp_path / "in", train=rows),

@@ -26,10 +26,10 @@ from helpers import (
 )
 
 from tfx_remap import RemapError, Spec, load, run
-from tfx_remap.engine import inference, inputs
-from tfx_remap.engine.formats import examples
+from tfx_remap.engine.batches import Outcome
 from tfx_remap.engine.programs import Program
-from tfx_remap.engine.screening import Outcome, Screen
+from tfx_remap.engine.screening import Screen
+from tfx_remap.formats import discovery, examples, inference, sharing
 from tfx_remap.graph.raw_schema import RawSchema
 
 
@@ -37,8 +37,8 @@ def read(path, content=None, schema=None):
     """The rows as the graph would get them."""
     if content is not None:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    (source,) = inputs.find(path)
-    (chunk,) = inputs.Share(source).chunks()
+    (source,) = discovery.find(path)
+    (chunk,) = sharing.Share(source).chunks()
     schema = schema or inference.schema_of(inference.survey_chunk(source.format, chunk), Spec(), False)
     ((batch, _),) = Screen(Spec(), RawSchema(schema), ".", Program()).good_batches(Outcome(source, chunk))
     return {name: [row or [] for row in values.to_pylist()] for name, values in batch.columns.items()}

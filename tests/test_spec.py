@@ -11,7 +11,7 @@ from helpers import ONE_INT, ONE_TEXT, REPO, schema_of
 from tfx_remap import Feature, RemapError, Spec, steps
 from tfx_remap.engine.pipeline import check
 from tfx_remap.graph.raw_schema import RawSchema
-from tfx_remap.json_schema import json_schema
+from tfx_remap.spec.json_schema import json_schema
 
 WHOLE = (REPO / "tests/data/every_key.yaml").read_text()
 

@@ -11,8 +11,9 @@ from helpers import ONE_TEXT, TEXTS, python, records, schema_of, stored, unorder
 
 from benchmarks.pipeline_size import remap_pipeline
 from tfx_remap import RemapError, Spec, load, run
-from tfx_remap.engine import inputs, vocabularies
+from tfx_remap.engine import vocabularies
 from tfx_remap.engine.workers import Workers
+from tfx_remap.formats import sharing
 
 SPEC = Spec.from_text("""
 features:
@@ -34,7 +35,7 @@ def root(tmp_path_factory):
 
 
 def assert_same_as_one_worker(root, out, beam_args, monkeypatch):
-    monkeypatch.setattr(inputs, "_SHARE_BYTES", (root / "in/Split-train/data.gz").stat().st_size * 3)
+    monkeypatch.setattr(sharing, "_SHARE_BYTES", (root / "in/Split-train/data.gz").stat().st_size * 3)
     report = run(SPEC, root / "in", out, SCHEMA, beam_args=beam_args)
     assert len(list(out.glob("transformed_examples/*/*"))) == 2, "one file should spread over the workers"
     assert unordered(stored(out)) == unordered(stored(root / "one"))

@@ -10,23 +10,24 @@ if TYPE_CHECKING:
     from tfx_remap.component.artifacts import Mappings, Report
     from tfx_remap.component.component import Remap
     from tfx_remap.engine.api import apply, run
-    from tfx_remap.serving.graph import load
+    from tfx_remap.public_spec import Spec
+    from tfx_remap.serving.loading import load
     from tfx_remap.serving.verify import verify
-    from tfx_remap.spec import Feature, Spec
+    from tfx_remap.spec.model import Feature
 
 __version__ = "0.1.0"
 __all__ = ["Feature", "Mappings", "Remap", "RemapError", "Report", "Spec", "apply", "load", "run", "steps", "verify"]
 
 # TensorFlow, Beam and TFX take seconds to import, so each name loads on first use.
 _HOMES = {
-    "Feature": "spec",
-    "Spec": "spec",
+    "Feature": "spec.model",
+    "Spec": "public_spec",
     "Remap": "component.component",
     "Mappings": "component.artifacts",
     "Report": "component.artifacts",
     "apply": "engine.api",
     "run": "engine.api",
-    "load": "serving.graph",
+    "load": "serving.loading",
     "verify": "serving.verify",
 }
 

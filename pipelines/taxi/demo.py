@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from tfx_remap.cli import tables, terminal
+from tfx_remap.cli import printing, terminal
 
 SHOWN = {
     "payment": "payment_type",
@@ -55,7 +55,7 @@ def show_results(root: Path) -> None:
     by_kind = {
         (tuple(raw["payment_type"]), bool(raw["company"])): (raw, row) for raw, row in itertools.islice(pairs, 300)
     }
-    tables.print_rows([(raw, {name: row[name] for name in SHOWN}) for raw, row in list(by_kind.values())[:4]], SHOWN)
+    printing.print_rows([(raw, {name: row[name] for name in SHOWN}) for raw, row in list(by_kind.values())[:4]], SHOWN)
     places = {name: artifact(f"Remap/{name}") for name in ("transform_graph", "transformed_examples")}
     places |= {"report": artifact("Remap/report") / "report.html", "pushed model": artifact("serving")}
     for name, path in places.items():

@@ -87,9 +87,9 @@ def apply(graph: str, inputs: tuple[str, ...], output: str, verbose: bool, **opt
 
 
 def _print_result(report: dict[str, Any], output: str) -> None:
-    from tfx_remap.cli import tables
+    from tfx_remap.cli import printing
 
-    tables.print_counts(report)
+    printing.print_counts(report)
     click.echo(f"Wrote {output}. The report is {output.rstrip('/')}/report/report.html.")
 
 
@@ -104,13 +104,13 @@ def preview(
     spec_file: str, inputs: tuple[str, ...], schema: str | None, rows: int, files_root: str, verbose: bool
 ) -> None:
     """Show a few rows before and after."""
-    from tfx_remap.cli import tables, terminal
+    from tfx_remap.cli import printing, terminal
 
     with _session(verbose, "Reading the first rows"):
         from tfx_remap.engine import preview
 
         spec, result = preview.preview(spec_file, inputs, schema, files_root, rows)
-    tables.print_rows(result.rows, {name: feature.source for name, feature in spec.outputs.items()})
+    printing.print_rows(result.rows, {name: feature.source for name, feature in spec.outputs.items()})
     if spec.learnt_vocabularies:
         click.echo(f"Ids are learnt from the first {result.sampled:,} rows, so a full run may give others.")
     if result.bad:
@@ -128,7 +128,7 @@ def preview(
 @verbose_option
 def check(spec_file: str, schema: str | None, inputs: tuple[str, ...], verbose: bool) -> None:
     """Check a spec against a schema, and list its outputs."""
-    from tfx_remap.cli import tables
+    from tfx_remap.cli import printing
 
     if not schema and not inputs:
         raise click.UsageError("Give --schema or --input to check the spec against.")
@@ -136,7 +136,7 @@ def check(spec_file: str, schema: str | None, inputs: tuple[str, ...], verbose: 
         from tfx_remap.engine import preview
 
         outputs = preview.output_types(spec_file, inputs, schema)
-    tables.print_table(["output", "type"], outputs.items())
+    printing.print_table(["output", "type"], outputs.items())
     click.echo("The spec fits the schema.")
 
 
@@ -145,7 +145,7 @@ def check(spec_file: str, schema: str | None, inputs: tuple[str, ...], verbose: 
 @verbose_option
 def show(graph: str, verbose: bool) -> None:
     """List a graph's features and vocabularies."""
-    from tfx_remap.cli import tables
+    from tfx_remap.cli import printing
 
     with _session(verbose, "Loading"):
         loaded = tfx_remap.load(graph)
@@ -153,13 +153,13 @@ def show(graph: str, verbose: bool) -> None:
         for name, type_spec in loaded.output_specs.items():
             made = spec.outputs.get(name)
             how = " > ".join([made.source, *(step.kind for step in made.steps)]) if made else ""
-            features.append([name, tables.describe(type_spec), "label" if name in spec.labels else "", how])
+            features.append([name, printing.describe(type_spec), "label" if name in spec.labels else "", how])
         vocabularies = [
-            [name, f"{len(v):,}", tables.values(v)] for name in spec.vocabularies for v in [loaded.vocabulary(name)]
+            [name, f"{len(v):,}", printing.values(v)] for name in spec.vocabularies for v in [loaded.vocabulary(name)]
         ]
-    tables.print_table(["output", "type", "", "made from"], features)
+    printing.print_table(["output", "type", "", "made from"], features)
     if vocabularies:
-        tables.print_table(["vocabulary", "ids", "values"], vocabularies)
+        printing.print_table(["vocabulary", "ids", "values"], vocabularies)
 
 
 @main.command()

@@ -16,7 +16,7 @@ from tfx_remap.component import executor, spec_transport
 from tfx_remap.component.artifacts import Report
 from tfx_remap.component.component_spec import STATISTICS, RemapSpec
 from tfx_remap.errors import RemapError
-from tfx_remap.spec import SpecLike
+from tfx_remap.spec.model import SpecLike
 
 
 class Remap(base_beam_component.BaseBeamComponent):

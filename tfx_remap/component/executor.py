@@ -16,10 +16,11 @@ from tfx.utils import json_utils, proto_utils
 
 from tfx_remap import paths, publishing
 from tfx_remap.component import spec_transport
-from tfx_remap.engine import inputs, pipeline, user_function
+from tfx_remap.engine import pipeline, user_function
 from tfx_remap.engine.job import Job
 from tfx_remap.engine.workers import Workers, runs_locally
 from tfx_remap.errors import RemapError, show, suggest
+from tfx_remap.formats import discovery, sharing
 from tfx_remap.graph.raw_schema import RawSchema
 from tfx_remap.report.summary import ROW_COUNTS
 
@@ -90,7 +91,7 @@ def _splits(config: Any, examples: list[types.Artifact]) -> tuple[list[str], lis
     return list(config.analyze), list(config.transform)
 
 
-def _sources(examples: list[types.Artifact], splits: list[str], stored_spans: int) -> list[inputs.Source]:
+def _sources(examples: list[types.Artifact], splits: list[str], stored_spans: int) -> list[sharing.Source]:
     sources = []
     for span, artifact in enumerate(examples):
         if examples_utils.get_payload_format(artifact) not in _READABLE:
@@ -99,7 +100,7 @@ def _sources(examples: list[types.Artifact], splits: list[str], stored_spans: in
             )
         for split in artifact_utils.decode_split_names(artifact.split_names):
             if split in splits:
-                sources += inputs.of_split(
+                sources += discovery.of_split(
                     split, artifact_utils.get_split_uri([artifact], split), span if stored_spans > 1 else 0
                 )
     return sources

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfx_remap import limits, paths
 from tfx_remap.errors import RemapError, located
-from tfx_remap.spec import Spec, SpecLike
+from tfx_remap.spec.model import Spec, SpecLike
 from tfx_remap.steps import Relabel
 
 _LARGEST_INLINE_FILE = 16 << 10

@@ -11,21 +11,25 @@ from google.protobuf import text_format
 from tfx import types
 
 from tfx_remap import paths
-from tfx_remap.engine import inputs, pipeline, record_batches
+from tfx_remap.engine import pipeline, record_batches
 from tfx_remap.engine.job import Job
+from tfx_remap.formats import discovery, sharing
 from tfx_remap.graph.raw_schema import SCHEMA_FILE, RawSchema
-from tfx_remap.spec import Spec
+from tfx_remap.spec.model import Spec
 
 _STATS_FILE, _ANOMALIES_FILE = "FeatureStats.pb", "SchemaDiff.pb"
 
 
 def write(
-    job: Job, analyzed: Sequence[inputs.Source], staged: pipeline.Staged, outputs: dict[str, list[types.Artifact]]
+    job: Job, analyzed: Sequence[sharing.Source], staged: pipeline.Staged, outputs: dict[str, list[types.Artifact]]
 ) -> None:
     """Before, on the analysed rows that fit the schema; after, on all that were stored."""
     uri = {name: artifacts[0].uri for name, artifacts in outputs.items() if artifacts}
     stored = [
-        source for folder in staged.examples.values() if tf.io.gfile.listdir(folder) for source in inputs.find(folder)
+        source
+        for folder in staged.examples.values()
+        if tf.io.gfile.listdir(folder)
+        for source in discovery.find(folder)
     ]
     after = RawSchema(tft.TFTransformOutput(staged.graph).transformed_metadata.schema)
     sides = {"pre": (job.schema, analyzed), "post": (after, stored)}
@@ -35,7 +39,7 @@ def write(
                 os.path.join(uri[f"{side}_transform_schema"], SCHEMA_FILE), text_format.MessageToString(schema.proto)
             )
             tf.io.gfile.makedirs(uri[f"{side}_transform_stats"])
-            shares = inputs.share_out(sources, job.workers.count, is_costly=False)
+            shares = sharing.share_out(sources, job.workers.count, is_costly=False)
             reading = Job(Spec(max_bad_rows=1), schema, job.files_root, job.workers)
             _ = (
                 beam_pipeline

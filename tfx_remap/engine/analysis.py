@@ -8,12 +8,14 @@ import apache_beam as beam
 import pyarrow as pa
 
 from tfx_remap.compat import untyped
-from tfx_remap.engine import columns, inputs, vocabularies
-from tfx_remap.engine.formats.base import Block
-from tfx_remap.engine.inputs import Share, Source
+from tfx_remap.engine import vocabularies
+from tfx_remap.engine.batches import Outcome
 from tfx_remap.engine.job import Job
 from tfx_remap.engine.programs import Program, TokenProgram
-from tfx_remap.engine.screening import Outcome, Screen
+from tfx_remap.engine.screening import Screen
+from tfx_remap.formats import columns, sharing
+from tfx_remap.formats.base import Block
+from tfx_remap.formats.sharing import Share, Source
 from tfx_remap.graph.build import inputs_read, with_dependencies
 from tfx_remap.graph.writer import write_graph
 from tfx_remap.steps.vocabulary_file import VocabularyFile
@@ -70,7 +72,7 @@ class Count(beam.DoFn):
     def count(self, source: Source, blocks: Iterable[Block]) -> Iterator[vocabularies.ShardCounts]:
         workers = self._job.workers
         counter = vocabularies.Counter(shards=workers.count)
-        chunks = workers.watched("Counting", inputs.chunks(blocks, self._screen.chunk_rows))
+        chunks = workers.watched("Counting", sharing.chunks(blocks, self._screen.chunk_rows))
         for counts in workers.map(functools.partial(self._count, source), chunks):
             yield from counter.add(counts)
         yield from counter.flush()

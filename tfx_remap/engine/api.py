@@ -6,20 +6,21 @@ from typing import Any
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_remap import paths, publishing
-from tfx_remap.engine import inference, inputs, pipeline, user_function
+from tfx_remap.engine import pipeline, surveying, user_function
 from tfx_remap.engine.job import Job
 from tfx_remap.engine.workers import Workers
 from tfx_remap.errors import RemapError
+from tfx_remap.formats import discovery, sharing
 from tfx_remap.graph.build import inputs_read
+from tfx_remap.graph.folder import TransformGraph
 from tfx_remap.graph.raw_schema import RawSchema
-from tfx_remap.graph.transform_graph import TransformGraph
 from tfx_remap.publishing import EXAMPLES, GRAPH, REJECTED, REPORT
-from tfx_remap.spec import Spec, SpecLike
+from tfx_remap.spec.model import Spec, SpecLike
 
 
 def run(
     spec: SpecLike,
-    input: inputs.Input,
+    input: discovery.Input,
     output: paths.AnyPath,
     schema: "schema_pb2.Schema | paths.AnyPath | None" = None,
     previous_graph: paths.AnyPath | None = None,
@@ -50,14 +51,14 @@ def run(
     if spec is None and preprocessing_fn is None:
         raise RemapError("There is nothing to do. Give a spec, a preprocessing_fn, or both.")
     function = user_function.resolve(preprocessing_fn) if preprocessing_fn else None
-    sources, output = inputs.find(input), paths.absolute(output)
+    sources, output = discovery.find(input), paths.absolute(output)
     spec = reading_images(Spec.given(spec), sources)
     analyze_splits = [analyze_splits] if isinstance(analyze_splits, str) else analyze_splits
     publishing.check_target(output, (GRAPH, EXAMPLES, REJECTED, REPORT), overwrite, _files_of(sources))
     with publishing.staging_for(output) as staging:
         workers = Workers.of(beam_args, staging)
         if schema is None:
-            raw = inference.infer_schema(spec, inputs.share_out(sources, workers.count, is_costly=False), workers)
+            raw = surveying.infer_schema(spec, sharing.share_out(sources, workers.count, is_costly=False), workers)
         else:
             raw = RawSchema.given(schema)
         job = Job(spec, raw, paths.absolute(files_root), workers)
@@ -68,7 +69,7 @@ def run(
 
 def apply(
     graph: paths.AnyPath,
-    input: inputs.Input,
+    input: discovery.Input,
     output: paths.AnyPath,
     beam_args: Sequence[str] = (),
     *,
@@ -80,7 +81,7 @@ def apply(
 
     With `labels=False` the rows need no labels, and none are stored. Other arguments are those of `run`.
     """
-    opened, sources, output = TransformGraph(graph), inputs.find(input), paths.absolute(output)
+    opened, sources, output = TransformGraph(graph), discovery.find(input), paths.absolute(output)
     publishing.check_target(output, (EXAMPLES, REJECTED, REPORT), overwrite, _files_of(sources))
     schema = opened.raw_schema
     if not labels:
@@ -90,7 +91,7 @@ def apply(
         return _publish(pipeline.execute_with_graph(job, sources, opened.folder), {}, output, staging, overwrite)
 
 
-def reading_images(spec: Spec, sources: Sequence[inputs.Source]) -> Spec:
+def reading_images(spec: Spec, sources: Sequence[sharing.Source]) -> Spec:
     """A folder of images offers `image` as well as `path`."""
     is_images = {source.format for source in sources} == {"images"}
     return (
@@ -98,7 +99,7 @@ def reading_images(spec: Spec, sources: Sequence[inputs.Source]) -> Spec:
     )
 
 
-def _files_of(sources: Sequence[inputs.Source]) -> list[str]:
+def _files_of(sources: Sequence[sharing.Source]) -> list[str]:
     return [path for source in sources for path in source.files]
 
 

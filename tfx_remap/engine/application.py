@@ -14,15 +14,15 @@ from tfx_bsl.public import tfxio
 
 from tfx_remap import paths
 from tfx_remap.compat import untyped
-from tfx_remap.engine import columns
-from tfx_remap.engine.formats import tfrecord
-from tfx_remap.engine.formats.base import Block
-from tfx_remap.engine.inputs import Share, Source
+from tfx_remap.engine.batches import Outcome
 from tfx_remap.engine.job import Job
 from tfx_remap.engine.programs import GraphProgram
-from tfx_remap.engine.screening import Outcome, Screen
+from tfx_remap.engine.screening import Screen
 from tfx_remap.errors import RemapError
-from tfx_remap.graph.transform_graph import TransformGraph
+from tfx_remap.formats import columns, tfrecord
+from tfx_remap.formats.base import Block
+from tfx_remap.formats.sharing import Share, Source
+from tfx_remap.graph.folder import TransformGraph
 from tfx_remap.report import page, summary
 from tfx_remap.report.tally import Tally
 

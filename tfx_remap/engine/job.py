@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tfx_remap.engine.workers import Workers
 from tfx_remap.graph.raw_schema import RawSchema
-from tfx_remap.spec import Spec
+from tfx_remap.spec.model import Spec
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,18 @@ from typing import Any
 import apache_beam as beam
 import tensorflow as tf
 
-from tfx_remap import paths, spec_rules
-from tfx_remap.engine import analysis, application, inputs, user_function, vocabularies
-from tfx_remap.engine.formats import tfrecord
+from tfx_remap import paths
+from tfx_remap.engine import analysis, application, user_function, vocabularies
 from tfx_remap.engine.job import Job
 from tfx_remap.engine.programs import dry_trace
-from tfx_remap.engine.screening import row_filters
+from tfx_remap.engine.row_filters import row_filters
 from tfx_remap.errors import RemapError, listing, show, suggest
+from tfx_remap.formats import sharing, tfrecord
 from tfx_remap.graph import previous
+from tfx_remap.graph.folder import find_graph
 from tfx_remap.graph.raw_schema import RawSchema
-from tfx_remap.graph.transform_graph import find_graph
-from tfx_remap.spec import Spec
+from tfx_remap.spec import rules
+from tfx_remap.spec.model import Spec
 from tfx_remap.steps import DecodeImage
 from tfx_remap.steps.scope import Trace
 
@@ -40,7 +41,7 @@ class Staged:
 
 def check(spec: Spec, schema: RawSchema) -> tuple[RawSchema, Trace]:
     """Refuses a spec that does not fit the schema. Returns the graph's inputs, and a trace of its types."""
-    spec_rules.check_inputs(spec, schema.features)
+    rules.check_inputs(spec, schema.features)
     for source in spec.files.values():
         if schema.features[source].dtype != tf.string:
             raise RemapError(f"`files`: {show(source)} holds numbers, not paths. Name the feature with the path.")
@@ -55,14 +56,14 @@ def check(spec: Spec, schema: RawSchema) -> tuple[RawSchema, Trace]:
     return schema, trace
 
 
-def share_out(spec: Spec, sources: Sequence[inputs.Source], workers: int) -> list[inputs.Share]:
+def share_out(spec: Spec, sources: Sequence[sharing.Source], workers: int) -> list[sharing.Share]:
     decodes = any(isinstance(step, DecodeImage) for feature in spec.outputs.values() for step in feature.steps)
-    return inputs.share_out(sources, workers, is_costly=decodes or bool(spec.files))
+    return sharing.share_out(sources, workers, is_costly=decodes or bool(spec.files))
 
 
 def execute(
     job: Job,
-    sources: Sequence[inputs.Source],
+    sources: Sequence[sharing.Source],
     analyze_splits: Sequence[str],
     stored_splits: Sequence[str],
     previous_graph: paths.AnyPath | None,
@@ -100,14 +101,14 @@ def execute(
     return _apply(job, shares, stored_splits, whole_graph)
 
 
-def execute_with_graph(job: Job, sources: Sequence[inputs.Source], graph_dir: str) -> Staged:
+def execute_with_graph(job: Job, sources: Sequence[sharing.Source], graph_dir: str) -> Staged:
     shares = share_out(job.spec, sources, job.workers.count)
     return _apply(job, shares, [source.split for source in sources], lambda p: p | "Graph" >> beam.Create([graph_dir]))
 
 
 def _apply(
     job: Job,
-    shares: Sequence[inputs.Share],
+    shares: Sequence[sharing.Share],
     stored_splits: Sequence[str],
     graph: Callable[[beam.Pipeline], beam.PCollection],
 ) -> Staged:

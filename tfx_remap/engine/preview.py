@@ -6,19 +6,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfx_remap import paths
-from tfx_remap.engine import analysis, inference, inputs, pipeline, vocabularies
+from tfx_remap.engine import analysis, pipeline, vocabularies
 from tfx_remap.engine.api import reading_images
-from tfx_remap.engine.formats.base import Block
+from tfx_remap.engine.batches import Outcome
 from tfx_remap.engine.job import Job
 from tfx_remap.engine.programs import GraphProgram
-from tfx_remap.engine.screening import Outcome, Screen
+from tfx_remap.engine.screening import Screen
 from tfx_remap.engine.workers import Workers
 from tfx_remap.errors import RemapError
+from tfx_remap.formats import discovery, inference, sharing
+from tfx_remap.formats.base import Block
+from tfx_remap.graph.folder import TransformGraph
 from tfx_remap.graph.raw_schema import RawSchema
-from tfx_remap.graph.transform_graph import TransformGraph
 from tfx_remap.graph.writer import write_graph
-from tfx_remap.spec import Spec, SpecLike
-from tfx_remap.steps.tables import scratch_folder
+from tfx_remap.spec.model import Spec, SpecLike
+from tfx_remap.steps.lookups import scratch_folder
 from tfx_remap.steps.vocabulary_file import VocabularyFile
 
 _SAMPLE_FILES = 256
@@ -60,7 +62,7 @@ def preview(
     given: SpecLike, data: Sequence[str], schema_path: str | None, files_root: str, rows: int
 ) -> tuple[Spec, Preview]:
     spec, sources, schema = _opened(given, data, schema_path)
-    source, sample = _sample(sources, _SAMPLE_FILES if spec.files else inputs.CHUNK_ROWS)
+    source, sample = _sample(sources, _SAMPLE_FILES if spec.files else sharing.CHUNK_ROWS)
     schema, trace = pipeline.check(spec, schema)
     tolerant = spec.replace(max_bad_rows=1)  # bad rows are shown, not raised
     job = Job(tolerant, schema, paths.absolute(files_root), Workers((), scratch_folder(), count=1, threads=1))
@@ -70,7 +72,7 @@ def preview(
     screen = Screen(tolerant, schema, job.files_root, program)
     shown: list[tuple[Row, Row]] = []
     bad: list[str] = []
-    for chunk in inputs.chunks(sample, screen.chunk_rows):
+    for chunk in sharing.chunks(sample, screen.chunk_rows):
         outcome = Outcome(source, chunk)
         for batch, result in screen.good_batches(outcome):
             sides = (batch.columns, program.stored_columns(batch.columns, result))
@@ -83,18 +85,18 @@ def preview(
 
 def _opened(
     given: SpecLike, data: Sequence[str], schema_path: str | None
-) -> tuple[Spec, list[inputs.Source], RawSchema]:
-    sources = inputs.find(data) if data else []
+) -> tuple[Spec, list[sharing.Source], RawSchema]:
+    sources = discovery.find(data) if data else []
     spec = reading_images(Spec.given(given), sources)
     if schema_path:
         return spec, sources, RawSchema.given(schema_path)
-    source, sample = _sample(sources, inputs.CHUNK_ROWS)
+    source, sample = _sample(sources, sharing.CHUNK_ROWS)
     survey = inference.survey_chunk(source.format, sample)
     return spec, sources, RawSchema(inference.schema_of(survey, spec, source.format == "tfrecord"))
 
 
 def _learn(
-    job: Job, plans: dict[str, vocabularies.Plan], source: inputs.Source, sample: list[Block]
+    job: Job, plans: dict[str, vocabularies.Plan], source: sharing.Source, sample: list[Block]
 ) -> dict[str, VocabularyFile]:
     counting = analysis.Count(job, plans)
     counting.setup()
@@ -106,11 +108,13 @@ def _learn(
     return files
 
 
-def _sample(sources: Sequence[inputs.Source], rows: int) -> tuple[inputs.Source, list[Block]]:
+def _sample(sources: Sequence[sharing.Source], rows: int) -> tuple[sharing.Source, list[Block]]:
     for source in sorted(sources, key=lambda source: source.split != "train"):
         if source.format == "images":  # a folder is usually one class, so each gives its share
-            folders = [inputs.Share(inputs.Source(source.split, "images", (folder,))) for folder in source.files[:rows]]
+            folders = [
+                sharing.Share(sharing.Source(source.split, "images", (folder,))) for folder in source.files[:rows]
+            ]
             return source, [block for folder in folders for block in next(folder.chunks(rows // len(folders)))]
-        for chunk in itertools.islice(inputs.Share(source).chunks(rows), 1):
+        for chunk in itertools.islice(sharing.Share(source).chunks(rows), 1):
             return source, chunk
     raise RemapError("The input has no rows. Check it.")

@@ -10,17 +10,17 @@ from typing import Any
 import pyarrow as pa
 import tensorflow as tf
 
-from tfx_remap.engine import columns
-from tfx_remap.engine.formats.base import Fault
 from tfx_remap.errors import shorten
-from tfx_remap.graph import stored
+from tfx_remap.formats import columns
+from tfx_remap.formats.base import Fault
+from tfx_remap.graph import transform_fn
 from tfx_remap.graph.build import build, inputs_read
+from tfx_remap.graph.folder import TransformGraph
 from tfx_remap.graph.raw_schema import RawSchema
-from tfx_remap.graph.transform_graph import TransformGraph
-from tfx_remap.spec import Spec
+from tfx_remap.spec.model import Spec
+from tfx_remap.steps.lookups import Tables
 from tfx_remap.steps.rows import AnyTensor
 from tfx_remap.steps.scope import Check, Probe, Trace
-from tfx_remap.steps.tables import Tables
 
 Columns = Mapping[str, pa.Array]
 
@@ -80,7 +80,7 @@ def dry_trace(spec: Spec, schema: RawSchema) -> Trace:
     trace = Trace(tables=Tables("check"))
 
     def function(inputs: dict[str, AnyTensor]) -> None:
-        build(spec, stored.as_rows(spec, inputs, schema.singles), trace)
+        build(spec, transform_fn.as_rows(spec, inputs, schema.singles), trace)
 
     specs = {name: schema.type_specs[name] for name in inputs_read(spec)}
     tf.function(function, autograph=False).get_concrete_function(specs)
@@ -95,7 +95,7 @@ class TokenProgram(_TracedProgram):
 
         def function(inputs: dict[str, AnyTensor]) -> Any:
             with tf.name_scope("remap"):
-                outputs = build(spec, stored.as_rows(spec, inputs, schema.singles, only), trace, only)
+                outputs = build(spec, transform_fn.as_rows(spec, inputs, schema.singles, only), trace, only)
             tokens = collections.defaultdict(list)
             for found in trace.tokens:
                 if found.vocabulary in spec.learnt_vocabularies:

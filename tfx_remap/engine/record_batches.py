@@ -7,11 +7,12 @@ from tfx_bsl.public import tfxio
 
 from tfx_remap.compat import untyped
 from tfx_remap.engine.application import program_for
-from tfx_remap.engine.formats.base import Block
-from tfx_remap.engine.inputs import Share
+from tfx_remap.engine.batches import Outcome
 from tfx_remap.engine.job import Job
 from tfx_remap.engine.programs import Program
-from tfx_remap.engine.screening import Outcome, Screen
+from tfx_remap.engine.screening import Screen
+from tfx_remap.formats.base import Block
+from tfx_remap.formats.sharing import Share
 from tfx_remap.graph.raw_schema import RawSchema
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import tfx_remap
-from tfx_remap.steps.tables import scratch_folder
+from tfx_remap.steps.lookups import scratch_folder
 
 _OWN_ENVIRONMENT = ("sdk_container_image", "worker_harness_container_image")
 

@@ -11,13 +11,13 @@ import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
 
-from tfx_remap import spec_rules
 from tfx_remap.compat import untyped
 from tfx_remap.engine import vocabularies
 from tfx_remap.errors import RemapError, show
-from tfx_remap.graph import stored
+from tfx_remap.graph import transform_fn
 from tfx_remap.graph.build import build
-from tfx_remap.spec import Spec
+from tfx_remap.spec import rules
+from tfx_remap.spec.model import Spec
 from tfx_remap.steps import vocabulary_file
 from tfx_remap.steps.rows import AnyTensor
 from tfx_remap.steps.scope import Trace
@@ -33,10 +33,10 @@ def preprocessing_fn(spec: Spec) -> Callable[[Mapping[str, AnyTensor]], dict[str
 
 
 def _preprocess(spec: Spec, inputs: Mapping[str, AnyTensor]) -> dict[str, AnyTensor]:
-    spec_rules.check_inputs(spec, inputs)
+    rules.check_inputs(spec, inputs)
     first = Trace()
     with tf.name_scope("remap_analysis"):
-        build(spec, stored.as_rows(spec, inputs, ()), first)
+        build(spec, transform_fn.as_rows(spec, inputs, ()), first)
         plans = vocabularies.plans_of(spec.vocabularies, first.tokens, {})
         files = _analyze(spec, first, plans)
     known = {
@@ -46,7 +46,7 @@ def _preprocess(spec: Spec, inputs: Mapping[str, AnyTensor]) -> dict[str, AnyTen
     }
     for name in plans:
         tft.annotate_asset(name, vocabulary_file.file_name(name))
-    outputs = stored.transform(spec, inputs, (), Trace(vocabularies=known), annotate_ids=True)
+    outputs = transform_fn.transform(spec, inputs, (), Trace(vocabularies=known), annotate_ids=True)
     # Until the analyzer has run the ids are placeholders. tft must see that, or it would analyze them.
     with tf.name_scope("remap_waiting"):
         waiting = [tf.strings.length(file) > 0 for file in files.values() if tf.is_symbolic_tensor(file)]

@@ -10,10 +10,10 @@ import tensorflow_transform.beam as tft_beam
 
 from tfx_remap.compat import untyped
 from tfx_remap.engine import record_batches
-from tfx_remap.engine.inputs import Share
 from tfx_remap.engine.job import Job
 from tfx_remap.errors import RemapError, shorten
-from tfx_remap.graph import previous, stored
+from tfx_remap.formats.sharing import Share
+from tfx_remap.graph import previous, transform_fn
 from tfx_remap.graph.manifest import Manifest
 from tfx_remap.graph.writer import write_metadata
 from tfx_remap.steps.rows import AnyTensor
@@ -65,7 +65,7 @@ def _after_spec(
     job: Job, vocabularies: Mapping[str, VocabularyFile], function: Function, inputs: dict[str, AnyTensor]
 ) -> Mapping[str, AnyTensor]:
     trace = Trace(vocabularies=vocabularies)
-    return function(stored.transform(job.spec, inputs, job.schema.singles, trace, annotate_ids=True))
+    return function(transform_fn.transform(job.spec, inputs, job.schema.singles, trace, annotate_ids=True))
 
 
 @untyped

@@ -17,8 +17,8 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from tfx_remap import compat, paths
 from tfx_remap.engine import progress, shipping
-from tfx_remap.engine.formats.base import Block
 from tfx_remap.errors import RemapError, shorten
+from tfx_remap.formats.base import Block
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")

@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping
 
 import tensorflow as tf
 
-from tfx_remap import spec_rules
 from tfx_remap.errors import RemapError, located, show
-from tfx_remap.spec import Spec
+from tfx_remap.spec import rules
+from tfx_remap.spec.model import Spec
 from tfx_remap.steps import Boxes, Pad
-from tfx_remap.steps.augment import Change
 from tfx_remap.steps.lists import padded
 from tfx_remap.steps.rows import Rows
+from tfx_remap.steps.vision.augment import Change
 
 
 class Augmenter:
@@ -25,7 +25,7 @@ class Augmenter:
     def names(self) -> set[str]:
         """Every output that it may change."""
         boxes = [name for image in self._spec.augment for name in self._boxes_on(image)]
-        return {*self._spec.augment, *boxes, *(o for name in boxes for o in spec_rules.partners(self._spec, name))}
+        return {*self._spec.augment, *boxes, *(o for name in boxes for o in rules.partners(self._spec, name))}
 
     def __call__(self, outputs: Mapping[str, Rows], unit_range: Collection[str]) -> dict[str, Rows]:
         outputs = dict(outputs)
@@ -51,7 +51,7 @@ class Augmenter:
         return outputs
 
     def _boxes_on(self, image: str) -> dict[str, Boxes]:
-        steps = {name: spec_rules.boxes_step(feature) for name, feature in self._spec.outputs.items()}
+        steps = {name: rules.boxes_step(feature) for name, feature in self._spec.outputs.items()}
         return {name: boxes for name, boxes in steps.items() if boxes and boxes.image == image}
 
     def _pad_of(self, name: str) -> Pad | None:
@@ -77,7 +77,7 @@ class Augmenter:
             outputs[name] = outputs[name].with_values(tf.reshape(moved, [-1, pad.length, 4]) if pad else moved)
             return
         outputs[name] = self._repadded(name, rows.with_values(moved).keep(kept))
-        for other in spec_rules.partners(self._spec, name):
+        for other in rules.partners(self._spec, name):
             if other in outputs:
                 outputs[other] = self._repadded(other, _keep_alike(outputs[other].as_list(), rows, kept))
 

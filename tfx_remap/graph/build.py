@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterator, Mapping
 
 import tensorflow as tf
 
-from tfx_remap import spec_rules
 from tfx_remap.errors import RemapError, located, show
-from tfx_remap.spec import Spec
+from tfx_remap.spec import rules
+from tfx_remap.spec.model import Spec
 from tfx_remap.steps import Boxes, DecodeImage, FillMissing, MultiHot, OneHot, Pad, Relabel, Step, Vocabulary
-from tfx_remap.steps.images import ImageStep, decoded
 from tfx_remap.steps.lists import only_value
 from tfx_remap.steps.rows import Rows, count
 from tfx_remap.steps.scope import ProbeKind, Scope, Trace, op_name
+from tfx_remap.steps.vision.images import ImageStep, decoded
 
 
 def build(spec: Spec, inputs: Mapping[str, Rows], trace: Trace, only: Collection[str] | None = None) -> dict[str, Rows]:
@@ -23,7 +23,7 @@ def build(spec: Spec, inputs: Mapping[str, Rows], trace: Trace, only: Collection
     for builder in sorted(builders.values(), key=lambda builder: builder.follows is not None):
         if builder.follows and builder.follows not in spec.outputs:
             trace.outputs[builder.follows] = inputs[builder.follows]
-        builder.run_until(spec_rules.split_at_alignment(builder.feature))
+        builder.run_until(rules.split_at_alignment(builder.feature))
         if not builder.is_aligned:
             builder.finish()
     for group in spec.aligned:
@@ -36,8 +36,8 @@ def build(spec: Spec, inputs: Mapping[str, Rows], trace: Trace, only: Collection
 
 def with_dependencies(spec: Spec, names: Collection[str]) -> set[str]:
     """`names`, their partners, and the images that any of them follow."""
-    needed = {*names, *(other for name in names for other in spec_rules.partners(spec, name))}
-    followed = (spec_rules.boxes_step(spec.outputs[name]) for name in needed)
+    needed = {*names, *(other for name in names for other in rules.partners(spec, name))}
+    followed = (rules.boxes_step(spec.outputs[name]) for name in needed)
     return needed | {boxes.image for boxes in followed if boxes}
 
 
@@ -57,7 +57,7 @@ class _FeatureBuilder:
         self.name, self.feature, self.trace = name, spec.outputs[name], trace
         self.is_label = name in spec.labels
         self.is_aligned = any(name in group for group in spec.aligned)
-        boxes = spec_rules.boxes_step(self.feature)
+        boxes = rules.boxes_step(self.feature)
         self.follows = boxes.image if boxes else None
         self.rows = inputs[self.feature.source]
         if self.is_aligned:  # a schema calls a list fixed when the sample happened to be

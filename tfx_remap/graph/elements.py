@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfx_remap.errors import RemapError, listing, show, suggest
-from tfx_remap.spec import Spec
+from tfx_remap.spec.model import Spec
 from tfx_remap.steps.rows import AnyTensor
 from tfx_remap.steps.strings import forward_slashes
 

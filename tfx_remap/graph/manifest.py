@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfx_remap import paths
 from tfx_remap.errors import RemapError
-from tfx_remap.spec import Spec
+from tfx_remap.spec.model import Spec
 from tfx_remap.steps.scope import Check, Probe, Trace
 from tfx_remap.steps.vocabulary_file import VocabularyFile
 

@@ -11,9 +11,9 @@ import tensorflow as tf
 from tfx_remap import paths
 from tfx_remap.errors import RemapError, listing, show
 from tfx_remap.graph.manifest import Manifest
-from tfx_remap.graph.saved import SavedGraph
+from tfx_remap.graph.saved_model import SavedGraph
 from tfx_remap.graph.writer import read_asset_map
-from tfx_remap.spec import Spec
+from tfx_remap.spec.model import Spec
 from tfx_remap.steps import Vocabulary, lines, vocabulary_file
 from tfx_remap.steps.vocabulary_file import VocabularyFile
 

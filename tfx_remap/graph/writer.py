@@ -17,12 +17,12 @@ from tensorflow_transform.tf_metadata import schema_utils
 
 from tfx_remap import paths
 from tfx_remap.errors import RemapError
-from tfx_remap.graph import stored
+from tfx_remap.graph import transform_fn
 from tfx_remap.graph.manifest import Manifest
 from tfx_remap.graph.raw_schema import SCHEMA_FILE, RawSchema
-from tfx_remap.spec import Spec
+from tfx_remap.spec.model import Spec
+from tfx_remap.steps.lookups import Tables
 from tfx_remap.steps.scope import Trace
-from tfx_remap.steps.tables import Tables
 from tfx_remap.steps.vocabulary_file import VocabularyFile
 
 _LAYOUT = tft.TFTransformOutput
@@ -32,14 +32,14 @@ _ASSET_MAP = os.path.join(_LAYOUT.TRANSFORMED_METADATA_DIR, _LAYOUT.ASSET_MAP)
 def write_graph(graph_dir: str, spec: Spec, schema: RawSchema, vocabularies: Mapping[str, VocabularyFile]) -> None:
     trace = Trace(Tables("save"), vocabularies)
 
-    def transform_fn(inputs: dict[str, Any]) -> dict[str, Any]:
-        outputs = stored.transform(spec, inputs, schema.singles, trace)
+    def function(inputs: dict[str, Any]) -> dict[str, Any]:
+        outputs = transform_fn.transform(spec, inputs, schema.singles, trace)
         if not outputs:
             raise RemapError("The spec leaves no feature. Take one out of `omit`.")
         return outputs
 
     module = tf.Module()
-    module.transform_fn = tf.function(transform_fn, autograph=False).get_concrete_function(schema.type_specs)
+    module.transform_fn = tf.function(function, autograph=False).get_concrete_function(schema.type_specs)
     module.resources = trace.tables.resources
     with paths.accessing(graph_dir):
         tf.saved_model.save(module, os.path.join(graph_dir, _LAYOUT.TRANSFORM_FN_DIR))

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_remap.errors import shorten
-from tfx_remap.graph.transform_graph import TransformGraph
+from tfx_remap.graph.folder import TransformGraph
 from tfx_remap.report.tally import Tally
 from tfx_remap.steps import Relabel, Vocabulary, lines
 from tfx_remap.steps.scope import Probe

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfx_remap import spec_rules
-from tfx_remap.graph.transform_graph import TransformGraph
+from tfx_remap.graph.folder import TransformGraph
+from tfx_remap.spec import rules
 from tfx_remap.steps.rows import AnyTensor
 from tfx_remap.steps.scope import Probe
 
@@ -104,7 +104,7 @@ def _relative_boxes(
     found = []
     for name in sorted(graph.spec_outputs & outputs.keys()):
         feature = graph.spec.outputs[name]
-        boxes = spec_rules.boxes_step(feature)
+        boxes = rules.boxes_step(feature)
         if boxes and boxes.image == image:
             values = outputs[name][row]
             if values.dtype == tf.float32 and int(tf.size(values)) % 4 == 0:

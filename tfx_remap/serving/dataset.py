@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfx_remap import paths
 from tfx_remap.errors import RemapError, listing
 from tfx_remap.graph.augmentation import Augmenter
-from tfx_remap.graph.transform_graph import TransformGraph
+from tfx_remap.graph.folder import TransformGraph
 from tfx_remap.steps.rows import AnyTensor, Rows
 
 _SHUFFLE_BYTES = 256 << 20

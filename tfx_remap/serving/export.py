@@ -12,8 +12,8 @@ import tensorflow as tf
 from tfx_remap import paths, publishing
 from tfx_remap.errors import RemapError, show
 from tfx_remap.graph import manifest
+from tfx_remap.graph.folder import TransformGraph
 from tfx_remap.graph.raw_schema import SCHEMA_FILE
-from tfx_remap.graph.transform_graph import TransformGraph
 from tfx_remap.serving import dataset, requests
 from tfx_remap.serving.models import Model
 from tfx_remap.serving.names import ClassNames

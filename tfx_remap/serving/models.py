@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfx_remap.errors import RemapError, show, suggest
-from tfx_remap.graph.transform_graph import TransformGraph
+from tfx_remap.graph.folder import TransformGraph
 from tfx_remap.serving import requests
 from tfx_remap.steps.rows import AnyTensor
 

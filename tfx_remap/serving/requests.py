@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tfx_remap.errors import RemapError, listing, located, show
 from tfx_remap.graph import elements
-from tfx_remap.graph.transform_graph import TransformGraph
+from tfx_remap.graph.folder import TransformGraph
 from tfx_remap.steps.rows import AnyTensor, Rows
 
 

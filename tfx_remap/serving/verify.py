@@ -16,12 +16,13 @@ import tensorflow_transform as tft
 from tfx_bsl.public import tfxio
 
 from tfx_remap import paths
-from tfx_remap.engine import columns, inputs
-from tfx_remap.engine.formats.base import Fault
+from tfx_remap.engine.batches import Outcome
 from tfx_remap.engine.programs import Program
-from tfx_remap.engine.screening import Outcome, Screen
+from tfx_remap.engine.screening import Screen
 from tfx_remap.errors import RemapError, listing, shorten, show
-from tfx_remap.graph.transform_graph import TransformGraph
+from tfx_remap.formats import columns, discovery, sharing
+from tfx_remap.formats.base import Fault
+from tfx_remap.graph.folder import TransformGraph
 from tfx_remap.serving import export
 from tfx_remap.steps.rows import AnyTensor
 
@@ -49,7 +50,7 @@ class Verification:
 
 def verify(
     target: paths.AnyPath,
-    input: inputs.Input,
+    input: discovery.Input,
     stored: paths.AnyPath | None = None,
     *,
     rows: int = 1000,
@@ -71,8 +72,8 @@ def verify(
             raise RemapError("There are no transformed_examples beside the target. Name them with `stored` (--stored).")
     stored = paths.absolute(stored)
     stored = inner if tf.io.gfile.exists(inner := os.path.join(stored, "transformed_examples")) else stored
-    stored_splits = {source.split: source for source in inputs.find(stored)}
-    sources = [source for source in inputs.find(input) if source.split in stored_splits]
+    stored_splits = {source.split: source for source in discovery.find(stored)}
+    sources = [source for source in discovery.find(input) if source.split in stored_splits]
     screen = Screen(graph.spec, graph.raw_schema, paths.absolute(files_root), served, tolerant=True)
     checked, differences = 0, []
     for source in sources:
@@ -137,11 +138,11 @@ def _rows(features: Mapping[str, tuple[tf.Tensor, tf.Tensor]]) -> list[_Row]:
     return [dict(zip(by_name, row, strict=True)) for row in zip(*by_name.values(), strict=True)]
 
 
-def _serve(screen: Screen, source: inputs.Source, most: int) -> tuple[list[tuple[str, _Row]], list[str]]:
+def _serve(screen: Screen, source: sharing.Source, most: int) -> tuple[list[tuple[str, _Row]], list[str]]:
     """Each served row with its place, and why the others were refused."""
     results: list[tuple[str, _Row]] = []
     refused, held = [], 0
-    for chunk in inputs.Share(source).chunks(max(1, min(_BATCH_ROWS, most))):
+    for chunk in sharing.Share(source).chunks(max(1, min(_BATCH_ROWS, most))):
         outcome = Outcome(source, chunk)
         for batch, served in screen.good_batches(outcome):
             results += [
@@ -154,9 +155,9 @@ def _serve(screen: Screen, source: inputs.Source, most: int) -> tuple[list[tuple
     return results[:most], refused
 
 
-def _stored_rows(graph: TransformGraph, source: inputs.Source, names: list[str]) -> Iterator[_Row]:
+def _stored_rows(graph: TransformGraph, source: sharing.Source, names: list[str]) -> Iterator[_Row]:
     features = {name: graph.stored_features[name] for name in names}
-    for chunk in inputs.Share(source).chunks(_BATCH_ROWS):
+    for chunk in sharing.Share(source).chunks(_BATCH_ROWS):
         try:
             parsed = tf.io.parse_example([record for block in chunk for record in block.records], features)
         except tf.errors.InvalidArgumentError as error:

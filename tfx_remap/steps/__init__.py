@@ -1,14 +1,14 @@
 """The steps and augmentations of a spec, as Python classes."""
 
-from tfx_remap.steps.augment import Augmentation, RandomBrightness, RandomCentralCrop, RandomFlip
 from tfx_remap.steps.base import Step
-from tfx_remap.steps.boxes import Boxes
 from tfx_remap.steps.encode import MultiHot, OneHot
-from tfx_remap.steps.images import CentralCrop, DecodeImage, Resize
 from tfx_remap.steps.lists import FillMissing, Group, Pad, Strip
 from tfx_remap.steps.numbers import Cast, DecodeRaw
 from tfx_remap.steps.relabel import Relabel
 from tfx_remap.steps.strings import CleanText, PathPart, Split
+from tfx_remap.steps.vision.augment import Augmentation, RandomBrightness, RandomCentralCrop, RandomFlip
+from tfx_remap.steps.vision.boxes import Boxes
+from tfx_remap.steps.vision.images import CentralCrop, DecodeImage, Resize
 from tfx_remap.steps.vocabulary import Vocabulary
 
 __all__ = [

@@ -10,9 +10,9 @@ import tensorflow as tf
 from tfx_remap import limits
 from tfx_remap.errors import RemapError
 from tfx_remap.steps.base import Step
+from tfx_remap.steps.lookups import float_bits
 from tfx_remap.steps.rows import Rows, count
 from tfx_remap.steps.scope import Scope, require_single_values
-from tfx_remap.steps.tables import float_bits
 from tfx_remap.text import scalars
 
 _Position = Annotated[int, pydantic.Field(gt=-(2**31), lt=2**31)]

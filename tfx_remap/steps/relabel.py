@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from tfx_remap.errors import RemapError, show
 from tfx_remap.steps.base import Step
+from tfx_remap.steps.lookups import float_bits
 from tfx_remap.steps.rows import Rows
 from tfx_remap.steps.scope import Scope, require_single_values
-from tfx_remap.steps.tables import float_bits
 from tfx_remap.text import mapping_files, scalars
 from tfx_remap.text.mapping_files import Entries
 

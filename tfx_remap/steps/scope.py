@@ -9,8 +9,8 @@ from typing import Any, Literal
 import tensorflow as tf
 
 from tfx_remap.errors import RemapError
+from tfx_remap.steps.lookups import Tables
 from tfx_remap.steps.rows import Rows
-from tfx_remap.steps.tables import Tables
 from tfx_remap.steps.vocabulary_file import VocabularyFile
 
 ProbeKind = Literal["relabel", "vocabulary", "removed", "before", "after"]

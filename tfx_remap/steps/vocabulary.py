@@ -11,10 +11,10 @@ from tfx_remap import limits
 from tfx_remap.errors import RemapError, show
 from tfx_remap.steps import lines, vocabulary_file
 from tfx_remap.steps.base import Step
+from tfx_remap.steps.lookups import scratch_folder
 from tfx_remap.steps.numbers import whole_numbers
 from tfx_remap.steps.rows import Rows
 from tfx_remap.steps.scope import Scope, Tokens, require_single_values
-from tfx_remap.steps.tables import scratch_folder
 from tfx_remap.steps.vocabulary_file import VocabularyFile
 from tfx_remap.text import scalars
 

@@ -9,8 +9,9 @@ import pyarrow as pa
 from isal import isal_zlib
 
 from tfx_remap import limits
-from tfx_remap.engine.formats import examples
-from tfx_remap.engine.formats.base import (
+from tfx_remap.errors import RemapError
+from tfx_remap.formats import examples
+from tfx_remap.formats.base import (
     BLOCK_BYTES,
     Block,
     ColumnTypes,
@@ -19,7 +20,6 @@ from tfx_remap.engine.formats.base import (
     damaged,
     open_input,
 )
-from tfx_remap.errors import RemapError
 
 _HEADER, _FOOTER = 12, 4
 _LENGTH = struct.Struct("<Q")

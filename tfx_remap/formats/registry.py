@@ -2,9 +2,9 @@
 
 import os
 
-from tfx_remap.engine.formats.base import Format
-from tfx_remap.engine.formats.tables import Csv, ImageFolder, JsonLines, Parquet
-from tfx_remap.engine.formats.tfrecord import TfRecord
+from tfx_remap.formats.base import Format
+from tfx_remap.formats.table_files import Csv, ImageFolder, JsonLines, Parquet
+from tfx_remap.formats.tfrecord import TfRecord
 
 FORMATS: dict[str, Format] = {
     "tfrecord": TfRecord(),

@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection, Mapping
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from tfx_remap import spec_rules
 from tfx_remap.errors import located, show
 from tfx_remap.graph.build import build, inputs_read
-from tfx_remap.spec import Spec
+from tfx_remap.spec import rules
+from tfx_remap.spec.model import Spec
 from tfx_remap.steps.rows import AnyTensor, Rows
 from tfx_remap.steps.scope import Trace, op_name
 
@@ -33,7 +33,7 @@ def transform(
     annotate_ids: bool = False,
 ) -> dict[str, AnyTensor]:
     """With `annotate_ids`, tft is told each id's range, for the schema that it infers."""
-    spec_rules.check_inputs(spec, inputs)
+    rules.check_inputs(spec, inputs)
     with tf.name_scope("remap"):
         # Arguments are renamed when a function is saved, and checks and probes are found by name.
         named = {
@@ -56,7 +56,7 @@ def transform(
 
 def _is_absent(spec: Spec, label: str, rows: Mapping[str, Rows]) -> tf.Tensor:
     """tft feeds 0 or "" for an input that a request leaves out, and a label's checks must let that pass."""
-    names = [label, *(other for other in spec_rules.partners(spec, label) if other in spec.labels)]
+    names = [label, *(other for other in rules.partners(spec, label) if other in spec.labels)]
     sources = [rows[spec.outputs[name].source].values for name in names]
     blank = [tf.reduce_all(values == tf.zeros([], values.dtype)) for values in sources]
     return functools.reduce(tf.logical_or, blank)

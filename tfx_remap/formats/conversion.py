@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from tfx_remap.engine import columns
+from tfx_remap.formats import columns
 from tfx_remap.text.delimited import MISSING_NUMBERS
 
 _INTEGER = r"^[-+]?\d+(\.0*)?$"

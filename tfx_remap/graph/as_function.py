@@ -5,17 +5,17 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfx_remap import spec_rules
 from tfx_remap.errors import RemapError, listing, located, show
 from tfx_remap.graph import elements
 from tfx_remap.graph.augmentation import Augmenter
 from tfx_remap.graph.build import build, enforce, inputs_read
-from tfx_remap.spec import Spec
+from tfx_remap.spec import rules
+from tfx_remap.spec.model import Spec
 from tfx_remap.steps import CentralCrop, Resize
-from tfx_remap.steps.images import ImageStep
+from tfx_remap.steps.lookups import Tables
 from tfx_remap.steps.rows import AnyTensor, Rows
 from tfx_remap.steps.scope import Trace
-from tfx_remap.steps.tables import Tables
+from tfx_remap.steps.vision.images import ImageStep
 
 
 def as_function(
@@ -34,7 +34,7 @@ def as_function(
     is_plain = not (augmenter or spec.aligned) and all(s.elementwise and not isinstance(s, ImageStep) for s in steps)
 
     def transform(features: elements.Features) -> elements.Features:
-        spec_rules.check_inputs(spec, features)
+        rules.check_inputs(spec, features)
         features = elements.with_files(spec, features)
         results = {name: features[name] for name in spec.passed_through(features)}
         changed = [name for name in augmenter.names() if name in results] if augmenter else []

@@ -1,53 +1,20 @@
-"""Finds the input's files and splits, and shares them out. Only names and sizes are read."""
+"""Finds the input's files and splits. Only names are read."""
 
-import itertools
-import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import tensorflow as tf
 
 from tfx_remap import paths
-from tfx_remap.engine.formats import FORMATS, format_of
-from tfx_remap.engine.formats.base import Block
-from tfx_remap.engine.formats.tables import IMAGE_SUFFIXES
 from tfx_remap.errors import RemapError
+from tfx_remap.formats.registry import format_of
+from tfx_remap.formats.sharing import Source
+from tfx_remap.formats.table_files import IMAGE_SUFFIXES
 
 Input = paths.AnyPath | Sequence[paths.AnyPath]
 
-CHUNK_ROWS = 8192
-_CHUNK_BYTES = 12 << 20
-_SHARE_BYTES = 64 << 20
 _SPLIT_NAME = re.compile(r"(train|eval|validation|valid|val|dev|test)(?![a-z])", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Source:
-    """The files of one split in one format."""
-
-    split: str
-    format: str
-    files: tuple[str, ...]
-    span: int = 0
-
-
-@dataclass(frozen=True)
-class Share:
-    """One worker's task: every `stripes`-th chunk of some files.
-
-    A gzipped file cannot be entered midway. Inflating is a small part of the work, so each worker
-    reads all of a large file and handles only its own chunks, and no data passes through a shuffle.
-    """
-
-    source: Source
-    stripe: int = 0
-    stripes: int = 1
-
-    def chunks(self, most_rows: int = CHUNK_ROWS) -> Iterator[list[Block]]:
-        blocks = itertools.chain.from_iterable(map(FORMATS[self.source.format].read, self.source.files))
-        return itertools.islice(chunks(blocks, most_rows), self.stripe, None, self.stripes)
 
 
 def find(given: Input) -> list[Source]:
@@ -71,26 +38,6 @@ def find(given: Input) -> list[Source]:
 def of_split(split: str, folder: str, span: int = 0) -> list[Source]:
     """Every file in an Examples split is data, whatever its name."""
     return _by_format(split, paths.children(folder), span) or [Source(split, "tfrecord", (), span)]
-
-
-def share_out(sources: Iterable[Source], workers: int, is_costly: bool) -> list[Share]:
-    """`is_costly` says that a row's work far exceeds its size, as for a path that becomes an image."""
-    shares = []
-    for source in sources:
-        group: list[str] = []
-        total = 0
-        for i, path in enumerate(source.files):
-            with paths.accessing(path):
-                total += 0 if source.format == "images" else tf.io.gfile.stat(path).length
-            group.append(path)
-            if total >= _SHARE_BYTES // (8 if workers > 1 else 1) or i + 1 == len(source.files):
-                stripes = workers if is_costly else min(workers, math.ceil(total / (_SHARE_BYTES // 4)) or 1)
-                part = Source(source.split, source.format, tuple(group), source.span)
-                shares += [Share(part, stripe, stripes) for stripe in range(stripes)]
-                group, total = [], 0
-        if not source.files:
-            shares.append(Share(source))
-    return shares
 
 
 def _in_folder(folder: str) -> list[Source]:
@@ -137,19 +84,3 @@ def _by_format(split: str, files: list[str], span: int = 0) -> list[Source]:
     for path in files:
         groups.setdefault(format_of(path) or ("csv" if path.lower().endswith(".txt") else "tfrecord"), []).append(path)
     return [Source(split, kind, tuple(group), span) for kind, group in groups.items()]
-
-
-def chunks(blocks: Iterable[Block], most_rows: int) -> Iterator[list[Block]]:
-    """Bounded in rows and in bytes. A chunk may span files, so that tiny ones still make full batches."""
-    chunk: list[Block] = []
-    rows = size = 0
-    for block in blocks:
-        start = 0
-        while start < len(block.numbers):
-            chunk.append(part := block.part(start, start + most_rows - rows))
-            start, rows, size = start + len(part.numbers), rows + len(part.numbers), size + part.size
-            if rows >= most_rows or size >= _CHUNK_BYTES:
-                yield chunk
-                chunk, rows, size = [], 0, 0
-    if chunk:
-        yield chunk

@@ -9,8 +9,8 @@ from google.protobuf.message import DecodeError
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_remap.compat import ExamplesToRecordBatchDecoder
-from tfx_remap.engine import columns
-from tfx_remap.engine.formats.base import ColumnTypes, Fault, without_faults
+from tfx_remap.formats import columns
+from tfx_remap.formats.base import ColumnTypes, Fault, without_faults
 
 _KINDS = {schema_pb2.INT: "int64_list", schema_pb2.FLOAT: "float_list", schema_pb2.BYTES: "bytes_list"}
 _DTYPES = {schema_pb2.INT: tf.int64, schema_pb2.FLOAT: tf.float32, schema_pb2.BYTES: tf.string}

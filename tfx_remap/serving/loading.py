@@ -9,10 +9,10 @@ import tensorflow as tf
 from tfx_remap import paths
 from tfx_remap.errors import RemapError, listing, show, suggest
 from tfx_remap.graph import elements
-from tfx_remap.graph.transform_graph import TransformGraph
+from tfx_remap.graph.folder import TransformGraph
+from tfx_remap.public_spec import Spec
 from tfx_remap.serving import dataset, export, requests
 from tfx_remap.serving.names import ClassNames
-from tfx_remap.spec import Spec
 from tfx_remap.steps.vocabulary_file import VocabularyFile
 
 
@@ -30,9 +30,9 @@ class Graph:
             for batched in (True, False)
         }
 
-    @property
+    @functools.cached_property
     def spec(self) -> Spec:
-        return self._opened.spec
+        return Spec(**{key: getattr(self._opened.spec, key) for key in Spec.model_fields})
 
     @property
     def output_specs(self) -> dict[str, tf.TypeSpec]:

@@ -10,7 +10,7 @@ import tensorflow_transform as tft
 from tfx_remap import paths
 from tfx_remap.graph.manifest import Manifest
 from tfx_remap.graph.raw_schema import RawSchema
-from tfx_remap.graph.saved import SavedGraph
+from tfx_remap.graph.saved_model import SavedGraph
 from tfx_remap.steps.rows import AnyTensor, Rows
 
 

@@ -3,14 +3,17 @@
 import functools
 import json
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any
 
 import pydantic
 import yaml
+from typing_extensions import Self
 
-from tfx_remap import limits, paths, spec_rules
+from tfx_remap import limits, paths
 from tfx_remap.errors import RemapError, located, show, suggest
+from tfx_remap.spec import rules
+from tfx_remap.spec.reading import Reading
 from tfx_remap.steps import AUGMENTATIONS, STEPS, Augmentation, Relabel, Step, Vocabulary
 from tfx_remap.steps.base import Operation, Options
 from tfx_remap.text import documents, scalars
@@ -88,6 +91,7 @@ class Spec(Options):
     aligned: list[Annotated[list[Name], pydantic.Field(min_length=2)]] = []
     drop_rows: Filter = {}
     keep_rows: Filter = {}
+    read: Reading = Reading()
     max_bad_rows: float = pydantic.Field(default=0, ge=0, le=1)
     augment: dict[Name, list[pydantic.SerializeAsAny[Augmentation]]] = {}
 
@@ -112,12 +116,12 @@ class Spec(Options):
         return read
 
     @pydantic.model_validator(mode="after")
-    def _parts_agree(self) -> "Spec":
-        spec_rules.check(self)
+    def _parts_agree(self) -> Self:
+        rules.check(self)
         return self
 
     @classmethod
-    def from_file(cls, path: paths.AnyPath) -> "Spec":
+    def from_file(cls, path: paths.AnyPath) -> Self:
         """Reads YAML or JSON. Mapping files are found relative to it."""
         path = paths.absolute(path)
         text = paths.read_text(path, limits.SPEC_BYTES)
@@ -125,7 +129,7 @@ class Spec(Options):
             return cls.from_text(text).relative_to(os.path.dirname(path))
 
     @classmethod
-    def from_text(cls, text: str) -> "Spec":
+    def from_text(cls, text: str) -> Self:
         if len(text) > limits.SPEC_BYTES:
             raise RemapError(f"the spec is longer than {limits.SPEC_BYTES:,} bytes. Put large mappings in files.")
         document = documents.parse(text, limits.SPEC_ITEMS)
@@ -136,7 +140,7 @@ class Spec(Options):
         return cls.of(document)
 
     @classmethod
-    def given(cls, spec: "SpecLike") -> "Spec":
+    def given(cls, spec: "SpecLike") -> Self:
         """A Spec from whatever callers may pass for one."""
         if isinstance(spec, str | os.PathLike):
             return cls.from_file(spec)
@@ -156,7 +160,7 @@ class Spec(Options):
             text = yaml.dump(json.loads(text), Dumper=documents.Dumper, sort_keys=False, allow_unicode=True)
         paths.write(path, text)
 
-    def with_relabels(self, change: Callable[[Relabel], Relabel]) -> "Spec":
+    def with_relabels(self, change: Callable[[Relabel], Relabel]) -> Self:
         features = {
             name: feature.model_copy(
                 update={"steps": [change(step) if isinstance(step, Relabel) else step for step in feature.steps]}
@@ -165,10 +169,10 @@ class Spec(Options):
         }
         return self.replace(features=features)
 
-    def replace(self, **changes: Any) -> "Spec":
-        return Spec(**{**{key: getattr(self, key) for key in Spec.model_fields}, **changes})
+    def replace(self, **changes: Any) -> Self:
+        return type(self)(**{**{key: getattr(self, key) for key in Spec.model_fields}, **changes})
 
-    def relative_to(self, folder: str) -> "Spec":
+    def relative_to(self, folder: str) -> Self:
         """With the full path of each mapping file."""
         return self.with_relabels(
             lambda step: step.model_copy(update={"file": paths.absolute(step.file, folder)}) if step.file else step
@@ -204,35 +208,6 @@ class Spec(Options):
         answers = {self.outputs[label].source for label in self.labels} - set(self.keep)
         left_out = {*self.outputs, *self.omit, *answers}
         return [name for name in inputs if name not in left_out]
-
-    def as_function(
-        self,
-        *,
-        batched: bool | None = None,
-        names: Sequence[str] | None = None,
-        outputs: Sequence[str] | None = None,
-        training: bool = False,
-        seed: int | None = None,
-    ) -> Callable[..., Any]:
-        """A function for `tf.data.Dataset.map`, if the spec learns no vocabulary.
-
-        Args:
-          batched: Whether an element is a batch. Required if a step works on whole rows.
-          names: The feature name of each part of a tuple.
-          outputs: The outputs to return as a tuple, in this order.
-          training: Whether to apply `augment`.
-          seed: Makes the augmentation repeatable. It still differs in each epoch.
-        """
-        from tfx_remap.graph.function import as_function
-
-        return as_function(self, batched, names, outputs, training, seed)
-
-    @property
-    def preprocessing_fn(self) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
-        """The spec as a function for stock Transform or tft_beam."""
-        from tfx_remap.engine.stock import preprocessing_fn
-
-        return preprocessing_fn(self)
 
 
 SpecLike = Spec | Mapping[str, Any] | paths.AnyPath | None

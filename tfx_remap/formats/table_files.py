@@ -16,10 +16,9 @@ import tensorflow as tf
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_remap import limits, paths
-from tfx_remap.engine import columns
-from tfx_remap.engine.formats import conversion
-from tfx_remap.engine.formats.base import BLOCK_BYTES, Block, ColumnTypes, Fault, Format, open_input, without_faults
 from tfx_remap.errors import RemapError, located, show
+from tfx_remap.formats import columns, conversion
+from tfx_remap.formats.base import BLOCK_BYTES, Block, ColumnTypes, Fault, Format, open_input, without_faults
 from tfx_remap.text import delimited
 
 # Those that decode_image cannot read are listed too, so that they become bad rows and are not passed over.

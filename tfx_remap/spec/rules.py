@@ -7,7 +7,7 @@ from tfx_remap.errors import RemapError, located, show, suggest
 from tfx_remap.steps import Boxes, Pad, RandomCentralCrop, RandomFlip, Step, Vocabulary
 
 if TYPE_CHECKING:
-    from tfx_remap.spec import Feature, Spec
+    from tfx_remap.spec.model import Feature, Spec
 
 
 def check(spec: "Spec") -> None:

@@ -7,10 +7,10 @@ import tensorflow as tf
 
 from tfx_remap import limits
 from tfx_remap.errors import RemapError
-from tfx_remap.steps import image_formats
 from tfx_remap.steps.base import Step
 from tfx_remap.steps.rows import Rows, Undecoded, View
 from tfx_remap.steps.scope import Scope, require
+from tfx_remap.steps.vision import image_formats
 
 _Side = Annotated[int, pydantic.Field(ge=1, le=limits.IMAGE_SIDE)]
 

@@ -1,10 +1,10 @@
-"""The spec's JSON Schema, for editors. `python -m tfx_remap.json_schema` prints spec.schema.json."""
+"""The spec's JSON Schema, for editors. `python -m tfx_remap.spec.json_schema` prints spec.schema.json."""
 
 import json
 from collections.abc import Mapping
 from typing import Any
 
-from tfx_remap.spec import Spec
+from tfx_remap.spec.model import Spec
 from tfx_remap.steps import AUGMENTATIONS, STEPS
 from tfx_remap.steps.base import Operation
 

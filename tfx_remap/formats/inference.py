@@ -1,25 +1,17 @@
 """Infers a schema from all of the input, where the caller gives none."""
 
 import collections
-import functools
-import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-import apache_beam as beam
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from tfx_remap import paths
-from tfx_remap.compat import untyped
-from tfx_remap.engine import columns
-from tfx_remap.engine.formats import FORMATS, conversion
-from tfx_remap.engine.formats.base import Block
-from tfx_remap.engine.inputs import Share
-from tfx_remap.engine.workers import Workers
 from tfx_remap.errors import RemapError, show
-from tfx_remap.graph.raw_schema import RawSchema
-from tfx_remap.spec import Spec
+from tfx_remap.formats import columns, conversion
+from tfx_remap.formats.base import Block
+from tfx_remap.formats.registry import FORMATS
+from tfx_remap.spec.model import Spec
 from tfx_remap.text.delimited import NUMBER_WITH_COMMAS, SPREADSHEET_ERROR
 
 # A number with a leading zero or a plus sign is a code, and so is one too long for int64.
@@ -54,40 +46,15 @@ class _Facts:
         self.has_gaps_as_number |= other.has_gaps_as_number
 
 
-_Survey = tuple[int, dict[str, _Facts]]
+Survey = tuple[int, dict[str, _Facts]]
 
 
-def infer_schema(spec: Spec, shares: Sequence[Share], workers: Workers) -> RawSchema:
-    path = os.path.join(workers.staging, "inferred_schema")
-    is_typed = all(share.source.format == "tfrecord" for share in shares)
-    with workers.pipeline() as pipeline:
-        _ = (
-            pipeline
-            | "Shares" >> beam.Create(shares)
-            | "Survey" >> beam.Map(_survey, workers)
-            | "Merge" >> beam.CombineGlobally(_merge)
-            | "WriteSchema" >> beam.Map(_write_schema, spec, is_typed, path, workers)
-        )
-    return RawSchema(schema_pb2.Schema.FromString(paths.read_bytes(path)))
-
-
-def survey_chunk(format_name: str, chunk: list[Block]) -> _Survey:
+def survey_chunk(format_name: str, chunk: list[Block]) -> Survey:
     surveys = []
     for found in FORMATS[format_name].natural_columns(chunk):
         rows = max(map(len, found.values()), default=0)
         surveys.append((rows, {name: _facts(column, format_name == "csv") for name, column in found.items()}))
-    return _merge(surveys)
-
-
-@untyped
-def _survey(share: Share, workers: Workers) -> _Survey:
-    with workers.reporting_errors():
-        return _merge(
-            workers.map(
-                functools.partial(survey_chunk, share.source.format),
-                workers.watched("Inferring the schema", share.chunks()),
-            )
-        )
+    return merge(surveys)
 
 
 def _facts(column: pa.Array, is_untyped: bool) -> _Facts:
@@ -112,8 +79,7 @@ def _facts(column: pa.Array, is_untyped: bool) -> _Facts:
     return facts
 
 
-@untyped
-def _merge(surveys: Iterable[_Survey]) -> _Survey:
+def merge(surveys: Iterable[Survey]) -> Survey:
     total, merged = 0, collections.defaultdict(_Facts)  # type: ignore[var-annotated]
     for rows, survey in surveys:
         total += rows
@@ -122,13 +88,7 @@ def _merge(surveys: Iterable[_Survey]) -> _Survey:
     return total, dict(merged)
 
 
-@untyped
-def _write_schema(survey: _Survey, spec: Spec, is_typed: bool, path: str, workers: Workers) -> None:
-    with workers.reporting_errors():
-        paths.write(path, schema_of(survey, spec, is_typed).SerializeToString())
-
-
-def schema_of(survey: _Survey, spec: Spec, is_typed: bool) -> schema_pb2.Schema:
+def schema_of(survey: Survey, spec: Spec, is_typed: bool) -> schema_pb2.Schema:
     """`is_typed` says that a value cannot change its type, so the commonest one is the column's."""
     rows, found = survey
     if not rows:

@@ -5,10 +5,10 @@ from typing import ClassVar, Literal
 import tensorflow as tf
 
 from tfx_remap.steps.base import Step
-from tfx_remap.steps.images import view_of
 from tfx_remap.steps.lists import Group
 from tfx_remap.steps.rows import Rows, count
 from tfx_remap.steps.scope import Scope, require
+from tfx_remap.steps.vision.images import view_of
 
 
 class Boxes(Step):

@@ -1,0 +1,95 @@
+"""A batch of decoded rows, and what became of the rows of a chunk."""
+
+import bisect
+import functools
+import itertools
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from tfx_remap.errors import shorten, show
+from tfx_remap.formats.base import Block, Fault
+from tfx_remap.formats.registry import FORMATS
+from tfx_remap.formats.sharing import Source
+
+BATCH_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Rejection:
+    split: str
+    path: str
+    place: str
+    fault: Fault
+
+    def __str__(self) -> str:
+        fault = self.fault
+        where = f"Feature {show(fault.feature)}, {fault.step}" if fault.feature else fault.step.capitalize()
+        value = "" if fault.value is None else f"\nGot: {self.value}"
+        row = f"Bad row in split {self.split!r}, {shorten(self.path, 300)}, {self.place}."
+        return f"{row}\n{where}: {fault.problem}{value}"
+
+    @property
+    def value(self) -> str | None:
+        """Text is the engine's own description, and anything else is data."""
+        value = self.fault.value
+        return value if value is None else shorten(value, 200) if isinstance(value, str) else show(value)
+
+
+@dataclass(frozen=True)
+class Batch:
+    columns: dict[str, pa.Array]
+    positions: np.ndarray
+    """Of each row in its chunk."""
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def part(self, start: int, end: int) -> "Batch":
+        return Batch({name: column[start:end] for name, column in self.columns.items()}, self.positions[start:end])
+
+    def without(self, rows: Collection[int]) -> "Batch":
+        if not len(rows):
+            return self
+        kept = np.delete(np.arange(len(self)), list(rows))
+        return Batch({name: column.take(kept) for name, column in self.columns.items()}, self.positions[kept])
+
+
+@dataclass
+class Outcome:
+    """What became of a chunk's other rows. It is complete once the good batches have all been taken."""
+
+    source: Source
+    chunk: list[Block]
+    dropped: int = 0
+    faults: dict[int, Fault] = field(default_factory=dict)
+
+    @functools.cached_property
+    def _starts(self) -> list[int]:
+        return [0, *itertools.accumulate(len(block.numbers) for block in self.chunk)]
+
+    @property
+    def rows(self) -> int:
+        return self._starts[-1]
+
+    def reject(self, batch: Batch, faults: dict[int, Fault]) -> Batch:
+        self.faults.update({int(batch.positions[row]): fault for row, fault in faults.items()})
+        return batch.without(faults)
+
+    def rejections(self) -> Iterator[tuple[Rejection, bytes]]:
+        """In the input's order, each with its record."""
+        for position in sorted(self.faults):
+            block, offset, place = self._find(position)
+            record = FORMATS[self.source.format].original(block, offset)
+            yield Rejection(self.source.split, block.path, place, self.faults[position]), record
+
+    def describe(self, position: int) -> str:
+        block, _, place = self._find(position)
+        return f"{block.path}, {place}"
+
+    def _find(self, position: int) -> tuple[Block, int, str]:
+        index = bisect.bisect_right(self._starts, position) - 1
+        block, offset = self.chunk[index], position - self._starts[index]
+        return block, offset, f"{FORMATS[self.source.format].counts} {block.numbers[offset]}"

@@ -1,0 +1,1 @@
+"""Files to and from Arrow, their splits, and the schemas inferred for them. Knows no Beam."""

@@ -1,0 +1,1 @@
+"""The spec as data, and its rules."""

@@ -1,0 +1,11 @@
+"""The spec's `read` key."""
+
+from typing import Literal
+
+from tfx_remap.steps.base import Options
+
+
+class Reading(Options):
+    """How table files are read, where their names and content leave it open."""
+
+    format: Literal["csv", "jsonl", "parquet", "tfrecord", "images"] | None = None

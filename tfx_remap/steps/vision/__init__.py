@@ -1,0 +1,1 @@
+"""Steps on images, and on the boxes and masks that follow them."""

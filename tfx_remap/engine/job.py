@@ -16,6 +16,11 @@ class Job:
     """The graph's inputs, with those that `files` fills."""
     files_root: str
     workers: Workers
+    output_format: str = "tfrecord"
+    cache_in: str | None = None
+    """The folder of an earlier run's analyzer cache, to be read only."""
+    cache_out: str | None = None
+    """A staged folder for this run's analyzer cache. None where no cache is wanted."""
 
     def staged(self, *parts: str) -> str:
         return os.path.join(self.workers.staging, *parts)

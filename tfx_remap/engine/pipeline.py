@@ -1,5 +1,6 @@
 """A whole run, from sources to finished artifacts in the staging folder."""
 
+import dataclasses
 import json
 import os
 from collections.abc import Callable, Sequence
@@ -71,7 +72,7 @@ def execute(
 ) -> Staged:
     """`job.schema` is the input's own. Every split in `sources` is checked and counted in the report."""
     schema, trace = check(job.spec, job.schema)
-    job = Job(job.spec, schema, job.files_root, job.workers)
+    job = dataclasses.replace(job, schema=schema)
     splits = list(dict.fromkeys(source.split for source in sources))
     if job.spec.learnt_vocabularies or function:
         if not analyze_splits:

@@ -13,14 +13,14 @@ if TYPE_CHECKING:
     from tfx_remap.public_spec import Spec
     from tfx_remap.serving.loading import load
     from tfx_remap.serving.verify import verify
-    from tfx_remap.spec.model import Feature
+    from tfx_remap.spec.feature import Feature
 
 __version__ = "0.1.0"
 __all__ = ["Feature", "Mappings", "Remap", "RemapError", "Report", "Spec", "apply", "load", "run", "steps", "verify"]
 
 # TensorFlow, Beam and TFX take seconds to import, so each name loads on first use.
 _HOMES = {
-    "Feature": "spec.model",
+    "Feature": "spec.feature",
     "Spec": "public_spec",
     "Remap": "component.component",
     "Mappings": "component.artifacts",

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfx_remap import limits, paths
 from tfx_remap.errors import RemapError, located
 from tfx_remap.spec.model import Spec, SpecLike
-from tfx_remap.steps import Relabel
+from tfx_remap.steps import Step
 
 _LARGEST_INLINE_FILE = 16 << 10
 _LARGEST_INLINE_SPEC = 256 << 10
@@ -29,17 +29,13 @@ def pack(given: SpecLike, has_mappings: bool) -> tuple[str, str]:
     spec = _read(given)
     named: list[str] = []
 
-    def inline_if_small(step: Relabel) -> Relabel:
-        if not step.file:
-            return step
-        with paths.accessing(step.file):
-            is_small = tf.io.gfile.stat(step.file).length <= _LARGEST_INLINE_FILE
-        if not is_small or step.default is not None:  # a file's values may take the type of `default`
-            named.append(step.file)
-            return step
-        return step.model_copy(update={"file": None, "mapping": dict(zip(*step.entries(), strict=True))})
+    def inline_if_small(step: Step) -> Step:
+        if step.files and all(map(_is_small, step.files)) and (inlined := step.inlined()):
+            return inlined
+        named.extend(step.files)
+        return step
 
-    packed = spec if has_mappings else spec.relative_to(os.path.dirname(path or "")).with_relabels(inline_if_small)
+    packed = spec if has_mappings else spec.relative_to(os.path.dirname(path or "")).with_steps(inline_if_small)
     text = packed.to_json()
     if len(text) > _LARGEST_INLINE_SPEC:
         if not path:
@@ -52,6 +48,11 @@ def pack(given: SpecLike, has_mappings: bool) -> tuple[str, str]:
     for name in named:
         digest.update(hashlib.sha256(paths.read_bytes(name)).digest())
     return (path if path in named else text) or text, digest.hexdigest()
+
+
+def _is_small(path: str) -> bool:
+    with paths.accessing(path):
+        return tf.io.gfile.stat(path).length <= _LARGEST_INLINE_FILE
 
 
 def unpack(parameter: str | None, mappings: str | None) -> Spec:

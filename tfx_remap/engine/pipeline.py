@@ -22,7 +22,6 @@ from tfx_remap.graph.folder import find_graph
 from tfx_remap.graph.raw_schema import RawSchema
 from tfx_remap.spec import rules
 from tfx_remap.spec.model import Spec
-from tfx_remap.steps import DecodeImage
 from tfx_remap.steps.scope import Trace
 
 
@@ -58,7 +57,7 @@ def check(spec: Spec, schema: RawSchema) -> tuple[RawSchema, Trace]:
 
 
 def share_out(spec: Spec, sources: Sequence[sharing.Source], workers: int) -> list[sharing.Share]:
-    decodes = any(isinstance(step, DecodeImage) for feature in spec.outputs.values() for step in feature.steps)
+    decodes = any(step.decodes_image for step in spec.steps)
     return sharing.share_out(sources, workers, is_costly=decodes or bool(spec.files))
 
 

@@ -47,11 +47,11 @@ def output_types(given: SpecLike, data: Sequence[str], schema_path: str | None) 
     for name, rows in trace.outputs.items():
         shape = [*[None] * rows.is_list, *rows.values.shape[1:]]
         hot = (
-            [step for step in spec.outputs[name].steps[-1:] if step.kind.endswith("_hot")]
+            [step for step in spec.outputs[name].steps[-1:] if step.is_as_wide_as_ids]
             if name in trace.provisional
             else []
         )
-        found[name] = (rows.dtype, [*shape[:-1], "ids"] if hot and not getattr(hot[0], "depth", None) else shape)
+        found[name] = (rows.dtype, [*shape[:-1], "ids"] if hot else shape)
     return {
         name: f"{dtype.name} [{', '.join(str(side or 'n') for side in shape)}]"
         for name, (dtype, shape) in sorted(found.items())

@@ -13,8 +13,9 @@ import tensorflow as tf
 from tfx_remap.compat import sum_by, untyped
 from tfx_remap.errors import RemapError, show
 from tfx_remap.graph import previous
-from tfx_remap.steps import Vocabulary, vocabulary_file
+from tfx_remap.steps import vocabulary_file
 from tfx_remap.steps.scope import Tokens
+from tfx_remap.steps.vocabulary import Vocabulary
 from tfx_remap.steps.vocabulary_file import VocabularyFile
 
 ShardCounts = tuple[tuple[str, int], bytes]

@@ -11,11 +11,9 @@ from tfx_remap.graph.augmentation import Augmenter
 from tfx_remap.graph.build import build, enforce, inputs_read
 from tfx_remap.spec import rules
 from tfx_remap.spec.model import Spec
-from tfx_remap.steps import CentralCrop, Resize
 from tfx_remap.steps.lookups import Tables
 from tfx_remap.steps.rows import AnyTensor, Rows
 from tfx_remap.steps.scope import Trace
-from tfx_remap.steps.vision.images import ImageStep
 
 
 def as_function(
@@ -31,7 +29,7 @@ def as_function(
     augmenter = Augmenter(spec, seed) if training and spec.augment else None
     read = inputs_read(spec)
     steps = [step for feature in spec.outputs.values() for step in feature.steps]
-    is_plain = not (augmenter or spec.aligned) and all(s.elementwise and not isinstance(s, ImageStep) for s in steps)
+    is_plain = not (augmenter or spec.aligned) and all(s.elementwise and not s.takes_images for s in steps)
 
     def transform(features: elements.Features) -> elements.Features:
         rules.check_inputs(spec, features)
@@ -85,7 +83,9 @@ def _check_usable(spec: Spec, batched: bool | None) -> None:
 
 def _is_one_row(spec: Spec, features: elements.Features, names: list[str]) -> bool:
     """Only element-wise steps get here, so the answer matters just where there is no batch axis to spare."""
-    pixels = {f.source for f in spec.outputs.values() if f.steps and isinstance(f.steps[0], CentralCrop | Resize)}
+    pixels = {
+        f.source for f in spec.outputs.values() if f.steps and f.steps[0].takes_images and not f.steps[0].decodes_image
+    }
     pixels |= {name for name in spec.augment if not (name in spec.outputs and spec.outputs[name].steps)}
 
     def lacks_batch_axis(name: str) -> bool:

@@ -1,16 +1,16 @@
 """Applies a spec's `augment` to a batch of outputs, with boxes and their partners following."""
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import tensorflow as tf
 
 from tfx_remap.errors import RemapError, located, show
-from tfx_remap.spec import rules
 from tfx_remap.spec.model import Spec
-from tfx_remap.steps import Boxes, Pad
 from tfx_remap.steps.lists import padded
 from tfx_remap.steps.rows import Rows
 from tfx_remap.steps.vision.augment import Change
+from tfx_remap.steps.vision.boxes import Boxes
 
 
 class Augmenter:
@@ -25,7 +25,7 @@ class Augmenter:
     def names(self) -> set[str]:
         """Every output that it may change."""
         boxes = [name for image in self._spec.augment for name in self._boxes_on(image)]
-        return {*self._spec.augment, *boxes, *(o for name in boxes for o in rules.partners(self._spec, name))}
+        return {*self._spec.augment, *boxes, *(o for name in boxes for o in self._spec.partners(name))}
 
     def __call__(self, outputs: Mapping[str, Rows], unit_range: Collection[str]) -> dict[str, Rows]:
         outputs = dict(outputs)
@@ -51,12 +51,12 @@ class Augmenter:
         return outputs
 
     def _boxes_on(self, image: str) -> dict[str, Boxes]:
-        steps = {name: rules.boxes_step(feature) for name, feature in self._spec.outputs.items()}
+        steps = {name: feature.follower for name, feature in self._spec.outputs.items()}
         return {name: boxes for name, boxes in steps.items() if boxes and boxes.image == image}
 
-    def _pad_of(self, name: str) -> Pad | None:
+    def _pad_of(self, name: str) -> Any:
         steps = self._spec.outputs[name].steps
-        return steps[-1] if steps and isinstance(steps[-1], Pad) else None
+        return steps[-1] if steps and steps[-1].pads else None
 
     def _follow(self, outputs: dict[str, Rows], name: str, boxes: Boxes, change: Change) -> None:
         rows = outputs[name].as_list()
@@ -77,7 +77,7 @@ class Augmenter:
             outputs[name] = outputs[name].with_values(tf.reshape(moved, [-1, pad.length, 4]) if pad else moved)
             return
         outputs[name] = self._repadded(name, rows.with_values(moved).keep(kept))
-        for other in rules.partners(self._spec, name):
+        for other in self._spec.partners(name):
             if other in outputs:
                 outputs[other] = self._repadded(other, _keep_alike(outputs[other].as_list(), rows, kept))
 

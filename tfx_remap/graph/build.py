@@ -1,18 +1,18 @@
 """Runs a spec's steps on a batch. Every interface gets its ops from here."""
 
 import contextlib
+import itertools
 from collections.abc import Collection, Iterator, Mapping
 
 import tensorflow as tf
 
 from tfx_remap.errors import RemapError, located, show
-from tfx_remap.spec import rules
 from tfx_remap.spec.model import Spec
-from tfx_remap.steps import Boxes, DecodeImage, FillMissing, MultiHot, OneHot, Pad, Relabel, Step, Vocabulary
+from tfx_remap.steps import Step
 from tfx_remap.steps.lists import only_value
 from tfx_remap.steps.rows import Rows, count
 from tfx_remap.steps.scope import ProbeKind, Scope, Trace, op_name
-from tfx_remap.steps.vision.images import ImageStep, decoded
+from tfx_remap.steps.vision.images import decoded
 
 
 def build(spec: Spec, inputs: Mapping[str, Rows], trace: Trace, only: Collection[str] | None = None) -> dict[str, Rows]:
@@ -23,28 +23,34 @@ def build(spec: Spec, inputs: Mapping[str, Rows], trace: Trace, only: Collection
     for builder in sorted(builders.values(), key=lambda builder: builder.follows is not None):
         if builder.follows and builder.follows not in spec.outputs:
             trace.outputs[builder.follows] = inputs[builder.follows]
-        builder.run_until(rules.split_at_alignment(builder.feature))
+        builder.run_until(builder.feature.split_at_alignment)
         if not builder.is_aligned:
             builder.finish()
     for group in spec.aligned:
         if group[0] in builders:
-            _align([builders[name] for name in group])
-            for name in group:
-                builders[name].finish()
+            members = [builders[name] for name in group]
+            _align(members, "aligned")
+            if any(member.feature.truncator for member in members):  # what is cut off depends on what is left
+                for member in members:
+                    member.trim()
+                _align(members, "truncated")
+            for member in members:
+                member.finish()
     return {name: trace.outputs[name] for name in wanted}
 
 
 def with_dependencies(spec: Spec, names: Collection[str]) -> set[str]:
     """`names`, their partners, and the images that any of them follow."""
-    needed = {*names, *(other for name in names for other in rules.partners(spec, name))}
-    followed = (rules.boxes_step(spec.outputs[name]) for name in needed)
-    return needed | {boxes.image for boxes in followed if boxes}
+    needed = {*names, *(other for name in names for other in spec.partners(name))}
+    followed = (spec.outputs[name].follower for name in needed)
+    return needed | {boxes.follows for boxes in followed if boxes}
 
 
 def inputs_read(spec: Spec, only: Collection[str] | None = None) -> list[str]:
     names = spec.outputs if only is None else only
     needed = sorted(with_dependencies(spec, [name for name in names if name in spec.outputs]))
-    return list(dict.fromkeys(spec.outputs[name].source if name in spec.outputs else name for name in needed))
+    sources = (spec.outputs[name].sources if name in spec.outputs else [name] for name in needed)
+    return list(dict.fromkeys(itertools.chain.from_iterable(sources)))
 
 
 def enforce(trace: Trace) -> None:
@@ -57,19 +63,20 @@ class _FeatureBuilder:
         self.name, self.feature, self.trace = name, spec.outputs[name], trace
         self.is_label = name in spec.labels
         self.is_aligned = any(name in group for group in spec.aligned)
-        boxes = rules.boxes_step(self.feature)
-        self.follows = boxes.image if boxes else None
-        self.rows = inputs[self.feature.source]
+        boxes = self.feature.follower
+        self.follows = boxes.follows if boxes else None
+        self._inputs = [inputs[source] for source in self.feature.sources]
         if self.is_aligned:  # a schema calls a list fixed when the sample happened to be
-            self.rows = self.rows.as_list().replace(at_most_one=False)
+            self._inputs = [rows.as_list().replace(at_most_one=False) for rows in self._inputs]
+        self.rows = self._inputs[0]
         self._done, self._is_vectors = 0, False
-        if self.rows.at_most_one and (self.is_label or any(isinstance(s, FillMissing) for s in self.feature.steps)):
+        if self.rows.at_most_one and (self.is_label or any(s.fills_missing for s in self.feature.steps)):
             with self.scope("schema") as scope:  # it is going to be cut to one value
                 lengths = self.rows.lengths()
                 problem = "the row has several values, but the schema allows one. Correct the row or the schema."
                 scope.check_rows(lengths > 1, lengths, problem)
         # Only labels made of plain values have classes to report.
-        is_plain = not any(isinstance(step, ImageStep | Boxes) for step in self.feature.steps)
+        is_plain = not any(step.takes_images or step.follows for step in self.feature.steps)
         self._unprobed = {"before", "after"} if self.is_label and is_plain else set()
 
     @contextlib.contextmanager
@@ -81,22 +88,32 @@ class _FeatureBuilder:
     def run_until(self, end: int) -> None:
         for step in self.feature.steps[self._done : end]:
             self._done += 1
-            with self.scope(f"step {self._done} ({step.kind})") as scope:
+            with self.scope(step.label(self._done)) as scope:
                 self._run(step, scope)
 
     def _run(self, step: Step, scope: Scope) -> None:
-        if not isinstance(step, ImageStep):
+        if not step.takes_images:
             self._decode()
             self.rows = self.rows.widened()
-        if isinstance(step, Relabel | Vocabulary):
+        if step.looks_up:
             self._probe_once("before", scope)
-        if isinstance(step, OneHot | MultiHot | Pad):
+        if step.hides_classes:
             self._probe_once("after", scope)
-        self.rows = step.apply(self.rows, scope)
-        if isinstance(step, Relabel) and self._unprobed:
-            self._is_vectors = isinstance(step.entries().values[0], list)
-        if isinstance(step, DecodeImage):
+        probed = len(self.trace.probes)
+        if self._done == 1 and len(self._inputs) > 1:
+            self.rows = step.combine([rows.widened() for rows in self._inputs], scope)
+        else:
+            self.rows = step.apply(self.rows, scope)
+        if step.looks_up:
+            self._is_vectors = any(probe.is_vectors for probe in self.trace.probes[probed:])
+        if step.decodes_image:
             self.trace.unit_range.add(self.name)
+
+    def trim(self) -> None:
+        self.rows = self.rows.replace(survivors=None)
+        if step := self.feature.truncator:
+            with self.scope(f"{step.kind}, truncating") as scope:
+                self.rows = step.trim(self.rows, scope)
 
     def _decode(self) -> None:
         if self.rows.undecoded:
@@ -123,7 +140,7 @@ class _FeatureBuilder:
         self.trace.outputs[self.name] = self.rows
 
 
-def _align(members: list[_FeatureBuilder]) -> None:
+def _align(members: list[_FeatureBuilder], step: str) -> None:
     """Removes from each list what any other has lost."""
     # The label, if there is one, takes the blame for unequal lengths, since a request may lack it.
     members = sorted(members, key=lambda member: member.is_label)
@@ -133,7 +150,7 @@ def _align(members: list[_FeatureBuilder]) -> None:
     }
     trace, first = members[0].trace, members[0].name
     for member in members:
-        with member.scope("aligned") as scope, trace.trusting(set(lists)):
+        with member.scope(step) as scope, trace.trusting(set(lists)):
             rows, original = lists[member.name], originals[member.name]
             if member.name != first:
                 problem = (

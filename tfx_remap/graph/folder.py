@@ -58,7 +58,7 @@ class TransformGraph:
     @functools.cached_property
     def inputs_required(self) -> set[str]:
         """Those of the spec's outputs that are not labels. A user's function does not say which its labels are."""
-        return self.inputs_read & {f.source for name, f in self.spec.outputs.items() if name not in self.spec.labels}
+        return self.inputs_read & self._feature_sources
 
     @functools.cached_property
     def spec_outputs(self) -> set[str]:
@@ -73,9 +73,11 @@ class TransformGraph:
     @functools.cached_property
     def label_inputs(self) -> set[str]:
         """The inputs that only labels are made from."""
-        others = [name for name in self.spec.outputs if name not in self.spec.labels]
-        needed = {self.spec.outputs[name].source for name in others}
-        return {self.spec.outputs[label].source for label in self.spec.labels} - needed
+        return {s for label in self.spec.labels for s in self.spec.outputs[label].sources} - self._feature_sources
+
+    @property
+    def _feature_sources(self) -> set[str]:
+        return {s for name, f in self.spec.outputs.items() if name not in self.spec.labels for s in f.sources}
 
     def for_model(self, name: str, tensor: AnyTensor) -> AnyTensor:
         """An output as training and serving both see it: a list is ragged, with its groups restored."""

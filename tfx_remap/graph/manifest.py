@@ -74,6 +74,6 @@ class Manifest(pydantic.BaseModel):
                 )
             for vocabulary in document["vocabularies"].values():
                 vocabulary["path"] = os.path.join(graph_dir, "transform_fn", "assets", vocabulary["path"])
-            return cls.model_validate(document)
+            return cls.model_validate({**document, "spec": Spec.of_graph(document["spec"])})
         except (ValueError, KeyError, TypeError):
             raise RemapError(f"{path} is damaged. Restore it, or run Remap again.") from None

@@ -14,7 +14,8 @@ from tfx_remap.graph.manifest import Manifest
 from tfx_remap.graph.saved_model import SavedGraph
 from tfx_remap.graph.writer import read_asset_map
 from tfx_remap.spec.model import Spec
-from tfx_remap.steps import Vocabulary, lines, vocabulary_file
+from tfx_remap.steps import lines, vocabulary_file
+from tfx_remap.steps.vocabulary import Vocabulary
 from tfx_remap.steps.vocabulary_file import VocabularyFile
 
 

@@ -56,7 +56,7 @@ def transform(
 
 def _is_absent(spec: Spec, label: str, rows: Mapping[str, Rows]) -> tf.Tensor:
     """tft feeds 0 or "" for an input that a request leaves out, and a label's checks must let that pass."""
-    names = [label, *(other for other in rules.partners(spec, label) if other in spec.labels)]
+    names = [label, *(other for other in spec.partners(label) if other in spec.labels)]
     sources = [rows[spec.outputs[name].source].values for name in names]
     blank = [tf.reduce_all(values == tf.zeros([], values.dtype)) for values in sources]
     return functools.reduce(tf.logical_or, blank)

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfx_remap.errors import shorten
 from tfx_remap.graph.folder import TransformGraph
 from tfx_remap.report.tally import Tally
-from tfx_remap.steps import Relabel, Vocabulary, lines
+from tfx_remap.steps import lines
 from tfx_remap.steps.scope import Probe
 
 FORMAT_VERSION = 1
@@ -86,9 +86,9 @@ def _split(tally: Tally, names: Mapping[str, list[bytes | None] | None]) -> dict
 
 
 def _class_names(graph: TransformGraph, label: str) -> list[bytes | None] | None:
-    lookups = [step for step in graph.spec.outputs[label].steps if isinstance(step, Relabel | Vocabulary)]
-    if lookups and isinstance(lookups[-1], Vocabulary):
-        return graph.manifest.vocabularies[str(lookups[-1].name)].read()
+    lookups = [step for step in graph.spec.outputs[label].steps if step.looks_up]
+    if lookups and lookups[-1].names_ids:
+        return graph.manifest.vocabularies[lookups[-1].state_key(label, "")].read()
     return None
 
 

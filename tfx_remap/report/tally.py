@@ -10,7 +10,6 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_remap.graph.folder import TransformGraph
-from tfx_remap.spec import rules
 from tfx_remap.steps.rows import AnyTensor
 from tfx_remap.steps.scope import Probe
 
@@ -104,7 +103,7 @@ def _relative_boxes(
     found = []
     for name in sorted(graph.spec_outputs & outputs.keys()):
         feature = graph.spec.outputs[name]
-        boxes = rules.boxes_step(feature)
+        boxes = feature.follower
         if boxes and boxes.image == image:
             values = outputs[name][row]
             if values.dtype == tf.float32 and int(tf.size(values)) % 4 == 0:

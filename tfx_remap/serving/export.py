@@ -17,7 +17,6 @@ from tfx_remap.graph.raw_schema import SCHEMA_FILE
 from tfx_remap.serving import dataset, requests
 from tfx_remap.serving.models import Model
 from tfx_remap.serving.names import ClassNames
-from tfx_remap.steps import Cast, FillMissing, OneHot
 from tfx_remap.steps.rows import AnyTensor, Rows
 from tfx_remap.steps.vocabulary_file import VocabularyFile
 
@@ -126,8 +125,8 @@ def _class_label(graph: TransformGraph) -> tuple[str, VocabularyFile] | None:
             after = feature.steps[feature.steps.index(feature.vocabulary) + 1 :]
             file = graph.manifest.vocabularies[str(feature.vocabulary.name)]
             shape = getattr(graph.stored_features[label], "shape", [])  # a list that may hold one value counts too
-            is_one = len(shape) <= 1 and (shape in ([], [1]) or any(isinstance(step, OneHot) for step in after))
-            if is_one and all(isinstance(step, OneHot | Cast | FillMissing) for step in after):
+            is_one = len(shape) <= 1 and (shape in ([], [1]) or any(step.hides_classes for step in after))
+            if is_one and all(step.keeps_class for step in after):
                 found.append((label, file))
     return found[0] if len(found) == 1 else None
 

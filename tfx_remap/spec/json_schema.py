@@ -17,7 +17,11 @@ def json_schema() -> dict[str, Any]:
 
 
 def _one_of(classes: Mapping[str, type[Operation]]) -> dict[str, Any]:
-    options = {kind: {**cls.model_json_schema(), "type": ["object", "null"]} for kind, cls in classes.items()}
+    options = {
+        kind: {**cls.model_json_schema(), "type": ["object", "null"]}
+        for kind, cls in sorted(classes.items())
+        if cls.is_built_in()
+    }
     entry = {
         "type": "object",
         "properties": options,
@@ -25,7 +29,7 @@ def _one_of(classes: Mapping[str, type[Operation]]) -> dict[str, Any]:
         "minProperties": 1,
         "maxProperties": 1,
     }
-    return {"anyOf": [entry, {"enum": list(classes)}]}
+    return {"anyOf": [entry, {"enum": list(options)}]}
 
 
 if __name__ == "__main__":

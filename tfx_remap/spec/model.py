@@ -1,4 +1,4 @@
-"""Spec and Feature, read from and written to YAML or JSON."""
+"""The spec as data, read from and written to YAML or JSON."""
 
 import functools
 import json
@@ -11,72 +11,19 @@ import yaml
 from typing_extensions import Self
 
 from tfx_remap import limits, paths
-from tfx_remap.errors import RemapError, located, show, suggest
-from tfx_remap.spec import rules
+from tfx_remap.errors import RemapError, located, show
+from tfx_remap.spec import patterns, rules
+from tfx_remap.spec.feature import Feature, Name, Names, listed, read_operations, with_absent_steps
 from tfx_remap.spec.reading import Reading
-from tfx_remap.steps import AUGMENTATIONS, STEPS, Augmentation, Relabel, Step, Vocabulary
-from tfx_remap.steps.base import Operation, Options
+from tfx_remap.steps import Augmentation, Step
+from tfx_remap.steps.options import Options
+from tfx_remap.steps.vocabulary import Vocabulary
 from tfx_remap.text import documents, scalars
 
 FORMAT_VERSION = 1
 
 
-def _name(value: Any) -> Any:
-    return str(value) if type(value) in (int, float) else value
-
-
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str | int | float) else value
-
-
-Name = Annotated[str, pydantic.Field(min_length=1), pydantic.BeforeValidator(_name)]
-Names = Annotated[list[Name], pydantic.BeforeValidator(_listed)]
-Filter = dict[Name, Annotated[scalars.Scalars, pydantic.Field(min_length=1), pydantic.BeforeValidator(_listed)]]
-
-
-def _operations(given: Any, classes: Mapping[str, type[Operation]]) -> list[Operation]:
-    if not isinstance(given, list | tuple):
-        raise RemapError(f"expected a list, each entry starting with `- `, but got {show(given)}.")
-    if len(given) > limits.STEPS_PER_FEATURE:
-        raise RemapError(f"it has {len(given):,} steps, and the limit is {limits.STEPS_PER_FEATURE}. Merge some.")
-    operations: list[Any] = []
-    for number, entry in enumerate(given, 1):
-        if isinstance(entry, tuple(classes.values())):
-            operations.append(entry)
-            continue
-        entry = {entry: None} if isinstance(entry, str) else entry
-        if not isinstance(entry, dict) or len(entry) != 1:
-            raise RemapError(
-                f"step {number} must be one name with its options, like `- strip: {{every: 3}}`, "
-                f"but is {show(entry)}. Check its indentation."
-            )
-        ((kind, options),) = entry.items()
-        if kind not in classes:
-            raise RemapError(f"step {number}: there is no step {show(kind)} here. {suggest(str(kind), classes)}")
-        with located(f"step {number} ({kind})"):
-            operations.append(classes[kind].of(options))
-    return operations
-
-
-class Feature(Options):
-    """How one output is made: an input, by default that of the same name, and the steps applied to it."""
-
-    from_: Name | None = pydantic.Field(default=None, alias="from")
-    steps: list[pydantic.SerializeAsAny[Step]] = []
-
-    @pydantic.field_validator("steps", mode="before")
-    @classmethod
-    def _read_steps(cls, given: Any) -> list[Operation]:
-        return _operations(given, STEPS)
-
-    @property
-    def source(self) -> str:
-        """The input. Features in `Spec.outputs` always have one."""
-        return str(self.from_)
-
-    @property
-    def vocabulary(self) -> Vocabulary | None:
-        return next((step for step in self.steps if isinstance(step, Vocabulary)), None)
+Filter = dict[Name, Annotated[scalars.Scalars, pydantic.Field(min_length=1), pydantic.BeforeValidator(listed)]]
 
 
 class Spec(Options):
@@ -112,7 +59,9 @@ class Spec(Options):
         read = {}
         for name, entry in given.items():
             with located(f"Feature {show(name)}"):
-                read[name] = Feature.of(entry) if info.field_name == "features" else _operations(entry, AUGMENTATIONS)
+                read[name] = (
+                    Feature.of(entry) if info.field_name == "features" else read_operations(entry, Augmentation)
+                )
         return read
 
     @pydantic.model_validator(mode="after")
@@ -146,6 +95,15 @@ class Spec(Options):
             return cls.from_file(spec)
         return cls.of(spec).relative_to("")
 
+    @classmethod
+    def of_graph(cls, document: Mapping[str, Any]) -> Self:
+        """The spec that a graph was saved with. The graph holds the ops, so users' steps need not be imported."""
+        features = {
+            name: {**feature, "steps": with_absent_steps(feature.get("steps", []))}
+            for name, feature in document.get("features", {}).items()
+        }
+        return cls.of({**document, "features": features})
+
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(by_alias=True, exclude_defaults=True)
 
@@ -160,11 +118,9 @@ class Spec(Options):
             text = yaml.dump(json.loads(text), Dumper=documents.Dumper, sort_keys=False, allow_unicode=True)
         paths.write(path, text)
 
-    def with_relabels(self, change: Callable[[Relabel], Relabel]) -> Self:
+    def with_steps(self, change: Callable[[Step], Step]) -> Self:
         features = {
-            name: feature.model_copy(
-                update={"steps": [change(step) if isinstance(step, Relabel) else step for step in feature.steps]}
-            )
+            name: feature.model_copy(update={"steps": list(map(change, feature.steps))})
             for name, feature in self.features.items()
         }
         return self.replace(features=features)
@@ -173,10 +129,41 @@ class Spec(Options):
         return type(self)(**{**{key: getattr(self, key) for key in Spec.model_fields}, **changes})
 
     def relative_to(self, folder: str) -> Self:
-        """With the full path of each mapping file."""
-        return self.with_relabels(
-            lambda step: step.model_copy(update={"file": paths.absolute(step.file, folder)}) if step.file else step
+        """With the full path of each file that a step names."""
+        return self.with_steps(lambda step: step.with_files([paths.absolute(file, folder) for file in step.files]))
+
+    def expanded(self, inputs: Collection[str]) -> Self:
+        """With a feature for each input that a pattern under `features` matches."""
+        features = patterns.expand(
+            self.features, [*inputs, *self.files], taken={*self.omit, *self.label_sources - set(self.keep)}
         )
+        return self if features == self.features else self.replace(features=features)
+
+    @property
+    def steps(self) -> list[Step]:
+        return [step for feature in self.outputs.values() for step in feature.steps]
+
+    @property
+    def step_files(self) -> list[str]:
+        return list(dict.fromkeys(file for step in self.steps for file in step.files))
+
+    @property
+    def step_modules(self) -> list[str]:
+        """The modules of users' own steps, which must be imported before the spec's text is read."""
+        operations = [*self.steps, *(change for changes in self.augment.values() for change in changes)]
+        return sorted({type(step).__module__ for step in operations if not step.is_built_in()})
+
+    @property
+    def learns(self) -> bool:
+        return any(step.learns for step in self.steps)
+
+    @property
+    def label_sources(self) -> set[str]:
+        """The inputs that labels of another name are made from. They hold the answer."""
+        return {source for label in self.labels for source in self.outputs[label].sources if source != label}
+
+    def partners(self, name: str) -> list[str]:
+        return [other for group in self.aligned if name in group for other in group if other != name]
 
     @functools.cached_property
     def outputs(self) -> dict[str, Feature]:
@@ -187,10 +174,7 @@ class Spec(Options):
             name: feature.model_copy(
                 update={
                     "from_": feature.from_ or name,
-                    "steps": [
-                        step.with_defaults(name, name in self.labels) if isinstance(step, Vocabulary) else step
-                        for step in feature.steps
-                    ],
+                    "steps": [step.with_defaults(name, name in self.labels) for step in feature.steps],
                 }
             )
             for name, feature in features.items()
@@ -205,7 +189,7 @@ class Spec(Options):
         return {name: step for name, step in self.vocabularies.items() if not step.values}
 
     def passed_through(self, inputs: Collection[str]) -> list[str]:
-        answers = {self.outputs[label].source for label in self.labels} - set(self.keep)
+        answers = self.label_sources - set(self.keep)
         left_out = {*self.outputs, *self.omit, *answers}
         return [name for name in inputs if name not in left_out]
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from tfx_remap.steps.base import Options
+from tfx_remap.steps.options import Options
 
 
 class Reading(Options):

@@ -1,13 +1,13 @@
 """Rules that span several keys of a spec, and those that tie it to its inputs."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 from tfx_remap.errors import RemapError, located, show, suggest
-from tfx_remap.steps import Boxes, Pad, RandomCentralCrop, RandomFlip, Step, Vocabulary
+from tfx_remap.steps.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from tfx_remap.spec.model import Feature, Spec
+    from tfx_remap.spec.model import Spec
 
 
 def check(spec: "Spec") -> None:
@@ -20,7 +20,7 @@ def check(spec: "Spec") -> None:
     _check_vocabularies(spec)
     _check_aligned(spec)
     for name, feature in spec.outputs.items():
-        if boxes := boxes_step(feature):
+        if boxes := feature.follower:
             with located(f"Feature {show(name)}"):
                 _check_boxes(spec, name, boxes)
 
@@ -28,7 +28,7 @@ def check(spec: "Spec") -> None:
 def check_inputs(spec: "Spec", inputs: Collection[str]) -> None:
     """Every name in the spec must exist: a misspelt `omit` would leak a column."""
     known = {*inputs, *spec.files}
-    wanted = [(f"Feature {show(name)}", spec.outputs[name].source) for name in spec.features]
+    wanted = [(f"Feature {show(name)}", source) for name in spec.features for source in spec.outputs[name].sources]
     wanted += [(f"`{key}`", name) for key in ("omit", "keep", "drop_rows", "keep_rows") for name in getattr(spec, key)]
     wanted += [("`files`", source) for name, source in spec.files.items() if name not in inputs]
     for where, name in wanted:
@@ -36,7 +36,7 @@ def check_inputs(spec: "Spec", inputs: Collection[str]) -> None:
             raise RemapError(f"{where}: there is no input {show(name)}. {suggest(name, known)}")
     outputs = {*spec.features, *(name for name in spec.outputs if name in known), *spec.passed_through(known)}
     lists = [name for group in spec.aligned for name in group]
-    images = [boxes.image for feature in spec.outputs.values() if (boxes := boxes_step(feature))]
+    images = [boxes.image for feature in spec.outputs.values() if (boxes := feature.follower)]
     for key, names in (("labels", spec.labels), ("aligned", lists), ("augment", spec.augment), ("boxes", images)):
         for name in names:
             if name not in outputs:
@@ -44,36 +44,19 @@ def check_inputs(spec: "Spec", inputs: Collection[str]) -> None:
     for name in (*spec.drop_rows, *spec.keep_rows):
         if name in spec.files:
             raise RemapError(f"Rows are filtered before {show(name)} is read. Filter on its path.")
-
-
-def boxes_step(feature: "Feature") -> Boxes | None:
-    return next((step for step in feature.steps if isinstance(step, Boxes)), None)
-
-
-def partners(spec: "Spec", name: str) -> list[str]:
-    return [other for group in spec.aligned if name in group for other in group if other != name]
-
-
-def split_at_alignment(feature: "Feature") -> int:
-    """How many steps run before a list is brought in step with its partners."""
-    makers = [i for i, step in enumerate(feature.steps) if step.kind in ("split", "decode_raw", "group", "boxes")]
-    after_makers = makers[-1] + 1 if makers else 0
-    fixers = (i for i, step in enumerate(feature.steps) if step.fixes_length and i >= after_makers)
-    return next(fixers, len(feature.steps))
-
-
-def removes_elements(feature: "Feature") -> bool:
-    """Whether it removes any of the elements that end up aligned. A `strip` before `group` does not."""
-    removes = False
-    for step in feature.steps[: split_at_alignment(feature)]:
-        removes = step.removes or (removes and step.kind not in ("split", "decode_raw", "group"))
-    return removes
+    for name in spec.labels:
+        needy = [other for other in spec.partners(name) if other not in spec.labels]
+        if needy and spec.outputs[name].truncator:
+            raise RemapError(
+                f"The label {show(name)} truncates {show(needy[0])}, but a request carries no label, so serving would "
+                f"differ. Truncate {show(needy[0])} in its place, and the label follows."
+            )
 
 
 def _check_vocabularies(spec: "Spec") -> None:
     first: dict[str | None, tuple[str, Vocabulary]] = {}
     for name, feature in spec.outputs.items():
-        steps = [step for step in feature.steps if isinstance(step, Vocabulary)]
+        steps = [cast(Vocabulary, step) for step in feature.steps if step.names_ids]
         if len(steps) > 1:
             raise RemapError(f"Feature {show(name)} has two `vocabulary` steps. Keep one, or use `relabel`.")
         for step in steps:
@@ -94,41 +77,37 @@ def _check_aligned(spec: "Spec") -> None:
                 raise RemapError(f"`aligned` lists {show(name)} twice. Put all its partners in one list.")
             seen.add(name)
             feature = spec.outputs[name]
-            for step in feature.steps[split_at_alignment(feature) :]:
-                if _too_late(step):
+            for step in feature.steps[feature.split_at_alignment :]:
+                if step.removes:
                     raise RemapError(
                         f"Feature {show(name)} is aligned, so `{step.kind}` must come before "
                         "`pad`, `fill_missing` or `multi_hot`. Move it up."
                     )
             needy = [other for other in group if other not in spec.labels]
-            if name in spec.labels and needy and removes_elements(feature):
+            if name in spec.labels and needy and feature.removes_elements:
                 raise RemapError(
                     f"The label {show(name)} removes elements from {show(needy[0])}, but a request carries no label, "
                     f"so serving would differ. List {show(needy[0])} under `labels` too, or remove nothing."
                 )
 
 
-def _too_late(step: Step) -> bool:
-    return step.removes or (isinstance(step, Vocabulary) and not step.values)
-
-
-def _check_boxes(spec: "Spec", name: str, boxes: Boxes) -> None:
+def _check_boxes(spec: "Spec", name: str, boxes: Any) -> None:
     feature, image = spec.outputs[name], spec.outputs.get(boxes.image)
-    if sum(isinstance(step, Boxes) for step in feature.steps) > 1:
+    if sum(bool(step.follows) for step in feature.steps) > 1:
         raise RemapError("it has two `boxes` steps, which would move the boxes twice. Keep one.")
-    if image and (boxes_step(image) or partners(spec, boxes.image)):
+    if image and (image.follower or spec.partners(boxes.image)):
         raise RemapError(f"`boxes` follows {show(boxes.image)}, which is not one image. Change `image`.")
     if boxes.image in spec.labels and name not in spec.labels:
         raise RemapError(f"it follows the label {show(boxes.image)}, which requests lack. List it under `labels` too.")
-    changes = {type(change) for change in spec.augment.get(boxes.image, [])}
+    changes = spec.augment.get(boxes.image, [])
     tails = {}
-    if changes & {RandomFlip, RandomCentralCrop}:
-        tails[name] = [step for step in feature.steps[feature.steps.index(boxes) + 1 :] if step.kind != "strip"]
-    if RandomCentralCrop in changes:
-        for other in partners(spec, name):
-            tails[other] = spec.outputs[other].steps[split_at_alignment(spec.outputs[other]) :]
+    if any(change.moves for change in changes):
+        tails[name] = [step for step in feature.steps[feature.steps.index(boxes) + 1 :] if not step.only_removes]
+    if any(change.crops for change in changes):
+        for other in spec.partners(name):
+            tails[other] = spec.outputs[other].steps[spec.outputs[other].split_at_alignment :]
     for other, tail in tails.items():
-        if len(tail) > 1 or (tail and not isinstance(tail[0], Pad)):
+        if len(tail) > 1 or (tail and not tail[0].pads):
             raise RemapError(
                 f"{show(other)} must follow the augmentation of {show(boxes.image)}, which it cannot do after "
                 f"`{tail[-1].kind}`. End it as a list, or with one `pad`."

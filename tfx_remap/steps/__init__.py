@@ -1,41 +1,26 @@
-"""The steps and augmentations of a spec, as Python classes."""
+"""The steps and augmentations of a spec, as Python classes, and what a step of your own is built from.
 
-from tfx_remap.steps.base import Step
-from tfx_remap.steps.encode import MultiHot, OneHot
-from tfx_remap.steps.lists import FillMissing, Group, Pad, Strip
-from tfx_remap.steps.numbers import Cast, DecodeRaw
-from tfx_remap.steps.relabel import Relabel
-from tfx_remap.steps.strings import CleanText, PathPart, Split
-from tfx_remap.steps.vision.augment import Augmentation, RandomBrightness, RandomCentralCrop, RandomFlip
-from tfx_remap.steps.vision.boxes import Boxes
-from tfx_remap.steps.vision.images import CentralCrop, DecodeImage, Resize
-from tfx_remap.steps.vocabulary import Vocabulary
+A step registers itself when its class is defined, so a new one needs no entry here.
+"""
 
-__all__ = [
-    "Augmentation",
-    "Boxes",
-    "Cast",
-    "CentralCrop",
-    "CleanText",
-    "DecodeImage",
-    "DecodeRaw",
-    "FillMissing",
-    "Group",
-    "MultiHot",
-    "OneHot",
-    "Pad",
-    "PathPart",
-    "RandomBrightness",
-    "RandomCentralCrop",
-    "RandomFlip",
-    "Relabel",
-    "Resize",
-    "Split",
-    "Step",
-    "Strip",
-    "Vocabulary",
-]
+import importlib
+import pkgutil
+from typing import Any
 
-_CLASSES = [globals()[name] for name in __all__ if hasattr(globals()[name], "kind")]
-STEPS: dict[str, type[Step]] = {cls.kind: cls for cls in _CLASSES if issubclass(cls, Step)}
-AUGMENTATIONS: dict[str, type[Augmentation]] = {cls.kind: cls for cls in _CLASSES if issubclass(cls, Augmentation)}
+from tfx_remap.steps.base import STEPS, Step
+from tfx_remap.steps.rows import Rows
+from tfx_remap.steps.scope import Scope
+from tfx_remap.steps.vision.augment import AUGMENTATIONS, Augmentation
+
+for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)
+
+_BUILT_IN = {cls.__name__: cls for cls in (*STEPS.values(), *AUGMENTATIONS.values())}
+__all__ = ["Augmentation", "Rows", "Scope", "Step"]
+__all__ += sorted(_BUILT_IN)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _BUILT_IN:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _BUILT_IN[name]

@@ -14,7 +14,13 @@ from tfx_remap.steps.scope import Scope, require
 
 
 class _Encoding(Step):
+    hides_classes: ClassVar[bool] = True
+
     depth: int | None = pydantic.Field(default=None, ge=1, le=limits.ONE_HOT_WIDTH)
+
+    @property
+    def is_as_wide_as_ids(self) -> bool:
+        return not self.depth
 
     def _ids(self, rows: Rows, scope: Scope) -> tuple[Rows, int]:
         require(rows, [tf.int64, tf.float32, tf.float64], "Put a `vocabulary` or `relabel` before it.")
@@ -37,6 +43,7 @@ class OneHot(_Encoding):
     """Turns each id into a vector: with depth 3, 1 -> [0., 1., 0.]."""
 
     kind: ClassVar[str] = "one_hot"
+    keeps_class: ClassVar[bool] = True
 
     @property
     def elementwise(self) -> bool:

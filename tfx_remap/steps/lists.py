@@ -22,6 +22,7 @@ class Strip(Step):
     """Removes elements from each row: with every=3, [1, 2, 3, 4, 5, 6] -> [1, 2, 4, 5]."""
 
     kind: ClassVar[str] = "strip"
+    only_removes: ClassVar[bool] = True
 
     every: _Position | None = pydantic.Field(default=None, ge=1)
     start: _Position | None = pydantic.Field(default=None, ge=0)
@@ -85,6 +86,7 @@ class Group(Step):
     """Makes groups of a row's values: with size 2, [1, 2, 3, 4] -> [[1, 2], [3, 4]]."""
 
     kind: ClassVar[str] = "group"
+    makes_list: ClassVar[bool] = True
 
     size: int = pydantic.Field(ge=1, le=limits.PAD_LENGTH)
 
@@ -101,11 +103,20 @@ class Pad(Step):
     """Gives every row one length: with length 3 and value -1, [7] -> [7, -1, -1]."""
 
     kind: ClassVar[str] = "pad"
+    hides_classes: ClassVar[bool] = True
     fixes_length: ClassVar[bool] = True
 
     length: int = pydantic.Field(ge=1, le=limits.PAD_LENGTH)
     value: scalars.Scalar
     truncate: bool = False
+
+    @property
+    def pads(self) -> bool:
+        return True
+
+    @property
+    def truncates(self) -> bool:
+        return self.truncate
 
     def apply(self, rows: Rows, scope: Scope) -> Rows:
         rows = rows.as_list()
@@ -122,6 +133,8 @@ class FillMissing(Step):
     """Puts one value where a row has none: with value -1, [] -> [-1]."""
 
     kind: ClassVar[str] = "fill_missing"
+    fills_missing: ClassVar[bool] = True
+    keeps_class: ClassVar[bool] = True
     fixes_length: ClassVar[bool] = True
 
     value: scalars.Scalar

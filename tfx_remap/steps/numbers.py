@@ -17,6 +17,7 @@ class DecodeRaw(Step):
     """Unpacks bytes into a list of numbers: as int16, 01 00 02 00 -> [1, 2]."""
 
     kind: ClassVar[str] = "decode_raw"
+    makes_list: ClassVar[bool] = True
 
     dtype: Literal[
         "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "float32", "float64"
@@ -45,6 +46,7 @@ class Cast(Step):
     """Changes the type, if no value is lost: to int64, "007" -> 7."""
 
     kind: ClassVar[str] = "cast"
+    keeps_class: ClassVar[bool] = True
 
     to: Literal["int64", "float32", "string"]
 

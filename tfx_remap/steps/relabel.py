@@ -27,6 +27,7 @@ class Relabel(Step):
     """Replaces each value by its entry in a mapping: with {4: 3, 1: 6}, [4, 1] -> [3, 6]."""
 
     kind: ClassVar[str] = "relabel"
+    looks_up: ClassVar[bool] = True
 
     mapping: Annotated[dict[Any, Any], pydantic.BeforeValidator(scalars.as_mapping)] | None = None
     file: Annotated[str, pydantic.BeforeValidator(_path_as_text)] | None = None
@@ -48,6 +49,11 @@ class Relabel(Step):
     @property
     def removes(self) -> bool:
         return self.unknown == "drop"
+
+    def inlined(self) -> "Relabel | None":
+        if self.default is not None:  # a file's values may take the type of `default`
+            return None
+        return self.model_copy(update={"file": None, "mapping": dict(zip(*self.entries(), strict=True))})
 
     def entries(self) -> Entries:
         return Entries.of(self.mapping) if self.mapping else mapping_files.read(str(self.file))
@@ -116,7 +122,7 @@ class Relabel(Step):
         tables, name = scope.trace.tables, (scope.feature, scope.step)
         keys, results = tables.once((name, "entries", rows.dtype), lambda: self.typed_entries(rows.dtype))
         index = tables.index(name, keys, rows.values)
-        scope.probe("relabel", rows.values, index, unknown_ids=(len(keys), len(keys) + 1))
+        scope.probe("relabel", rows.values, index, unknown_ids=(len(keys), len(keys) + 1), is_vectors=results.ndim == 2)
         found = tables.gather(name, results, index)
         if self.unknown == "keep":
             return rows.with_values(tf.where(index < len(keys), found, rows.values))

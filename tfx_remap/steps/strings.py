@@ -18,6 +18,7 @@ class Split(Step):
     """Splits text into a list, at white space unless a separator is given: "a|b" -> ["a", "b"]."""
 
     kind: ClassVar[str] = "split"
+    makes_list: ClassVar[bool] = True
 
     separator: str | None = pydantic.Field(default=None, min_length=1)
 

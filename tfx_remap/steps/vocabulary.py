@@ -23,6 +23,8 @@ class Vocabulary(Step):
     """Gives each value an id, learnt from the data or fixed by `values`: [b, a, b] -> [0, 1, 0]."""
 
     kind: ClassVar[str] = "vocabulary"
+    looks_up: ClassVar[bool] = True
+    names_ids: ClassVar[bool] = True
 
     name: str | None = pydantic.Field(default=None, min_length=1)
     order: Literal["frequency", "sorted"] | None = None
@@ -48,6 +50,10 @@ class Vocabulary(Step):
     def removes(self) -> bool:
         return self.unknown == "drop"
 
+    @property
+    def learns(self) -> bool:
+        return not self.values
+
     def with_defaults(self, feature: str, is_label: bool) -> "Vocabulary":
         unknown = self.unknown or ("error" if is_label and not self.buckets else "bucket")
         return self.model_copy(
@@ -58,6 +64,9 @@ class Vocabulary(Step):
                 "buckets": (self.buckets or 1) if unknown == "bucket" else None,
             }
         )
+
+    def state_key(self, feature: str, label: str) -> str:
+        return str(self.name)
 
     def fixed_tokens(self, is_integer: bool) -> list[bytes]:
         values = scalars.convert(self.values or [], np.int64 if is_integer else object).tolist()

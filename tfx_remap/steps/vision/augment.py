@@ -1,7 +1,7 @@
 """Random changes to training images. They are never part of a saved graph."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import pydantic
 import tensorflow as tf
@@ -20,7 +20,17 @@ class Change:
     window: tf.Tensor | None = None
 
 
+AUGMENTATIONS: dict[str, type["Augmentation"]] = {}
+
+
 class Augmentation(Operation):
+    registry: ClassVar[dict[str, Any]] = AUGMENTATIONS
+
+    moves: ClassVar[bool] = False
+    """Whether boxes must follow it."""
+    crops: ClassVar[bool] = False
+    """Whether it can leave a box outside the image."""
+
     def apply(self, images: tf.Tensor, draws: tf.Tensor, white: float | None) -> Change:
         """`draws` has a uniform number in [0, 1) for each image. `white` is the brightest value, if known."""
         raise NotImplementedError
@@ -30,6 +40,7 @@ class RandomFlip(Augmentation):
     """Mirrors half of the images, left to right."""
 
     kind: ClassVar[str] = "random_flip"
+    moves: ClassVar[bool] = True
 
     def apply(self, images: tf.Tensor, draws: tf.Tensor, white: float | None) -> Change:
         mirrored = draws < 0.5
@@ -54,6 +65,8 @@ class RandomCentralCrop(Augmentation):
     """Keeps a central fraction between `min` and `max`, and resizes it back."""
 
     kind: ClassVar[str] = "random_central_crop"
+    moves: ClassVar[bool] = True
+    crops: ClassVar[bool] = True
 
     min: float = pydantic.Field(gt=0, le=1)
     max: float = pydantic.Field(default=1.0, gt=0, le=1)

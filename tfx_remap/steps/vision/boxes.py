@@ -15,9 +15,14 @@ class Boxes(Step):
     """Moves boxes through an image's crops and resizes, clips them, and removes those left with no area."""
 
     kind: ClassVar[str] = "boxes"
+    makes_list: ClassVar[bool] = True
 
     image: str
     format: Literal["xyxy", "xywh", "yxyx_relative"]
+
+    @property
+    def follows(self) -> str:
+        return self.image
 
     @property
     def removes(self) -> bool:

@@ -16,6 +16,8 @@ _Side = Annotated[int, pydantic.Field(ge=1, le=limits.IMAGE_SIDE)]
 
 
 class ImageStep(Step):
+    takes_images: ClassVar[bool] = True
+
     @property
     def elementwise(self) -> bool:
         return True
@@ -25,6 +27,7 @@ class DecodeImage(ImageStep):
     """Decodes JPEG, PNG, GIF or BMP bytes to float32 pixels in [0, 1]. EXIF rotation is not applied."""
 
     kind: ClassVar[str] = "decode_image"
+    decodes_image: ClassVar[bool] = True
 
     channels: Literal[1, 3, 4] = 3
 

@@ -42,11 +42,13 @@ def test_every_format_gives_every_channel_count(channels):
     np.testing.assert_allclose(pixels[:, 0, 0], [[0.4, 0.4, 0.4, 1][:channels]] * 6, atol=0.01)
 
 
-def test_exif_rotation_is_not_applied(tmp_path):
+def test_exif_rotation_can_be_left(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.fromarray(FLOWER[:20, :60]).save(tmp_path / "turned.jpg", exif=exif)
-    assert spec_of("decode_image").as_function()(tf.constant((tmp_path / "turned.jpg").read_bytes())).shape == [
+    assert spec_of("decode_image: {orientation: stored}").as_function()(
+        tf.constant((tmp_path / "turned.jpg").read_bytes())
+    ).shape == [
         20,
         60,
         3,

@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import tensorflow as tf
 
@@ -21,13 +21,26 @@ class Survivors:
 
 
 @dataclass(frozen=True)
+class ImageFiles:
+    """What the headers of encoded images say, and what `decode_image` was told to make of it."""
+
+    orientation: Literal["upright", "stored"] | None
+    codes: tf.Tensor | None
+    """Each image's EXIF orientation. None if images stay as they are stored."""
+    is_16_bit: tf.Tensor
+
+
+@dataclass(frozen=True)
 class View:
-    """What each image shows of its original. Boxes follow it."""
+    """What each image shows of its original. Boxes and masks follow it."""
 
     original_size: tf.Tensor
     """[images, 2]: height and width."""
     window: tf.Tensor
     """[images, 4]: top, left, height and width, in the original's pixels."""
+    frame: tf.Tensor | None = None
+    """[images, 4]: where the window lies in a padded image, in that image's pixels. None if it fills the image."""
+    files: ImageFiles | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +48,7 @@ class Undecoded:
     """Images of mixed size cannot share a tensor, so decoding and cropping wait for `resize`."""
 
     channels: int
+    files: ImageFiles
     crops: tuple[float, ...] = ()
 
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfx_remap.errors import RemapError
 from tfx_remap.steps.base import Operation
-from tfx_remap.steps.vision.images import central_margin
+from tfx_remap.steps.vision.geometry import central_margin
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """`decode_image`, `central_crop` and `resize`."""
 
-from typing import Annotated, Any, ClassVar, Literal
+import dataclasses
+from typing import Annotated, ClassVar, Literal
 
 import pydantic
 import tensorflow as tf
@@ -8,9 +9,10 @@ import tensorflow as tf
 from tfx_remap import limits
 from tfx_remap.errors import RemapError
 from tfx_remap.steps.base import Step
-from tfx_remap.steps.rows import Rows, Undecoded, View
+from tfx_remap.steps.rows import ImageFiles, Rows, Undecoded, View
 from tfx_remap.steps.scope import Scope, require
-from tfx_remap.steps.vision import image_formats
+from tfx_remap.steps.vision import geometry, headers, image_formats, orientation
+from tfx_remap.steps.vision.geometry import central_margin
 
 _Side = Annotated[int, pydantic.Field(ge=1, le=limits.IMAGE_SIDE)]
 
@@ -24,12 +26,17 @@ class ImageStep(Step):
 
 
 class DecodeImage(ImageStep):
-    """Decodes JPEG, PNG, GIF or BMP bytes to float32 pixels in [0, 1]. EXIF rotation is not applied."""
+    """Decodes JPEG, PNG, GIF or BMP bytes to float32 pixels in [0, 1].
+
+    They are turned upright by EXIF unless `orientation` is `stored`. Where it is unset, a turned image that has
+    boxes or a mask makes a bad row, since they may have been drawn on either.
+    """
 
     kind: ClassVar[str] = "decode_image"
     decodes_image: ClassVar[bool] = True
 
     channels: Literal[1, 3, 4] = 3
+    orientation: Literal["upright", "stored"] | None = None
 
     def apply(self, rows: Rows, scope: Scope) -> Rows:
         if rows.undecoded:
@@ -43,7 +50,9 @@ class DecodeImage(ImageStep):
         problem = f"the image declares more than {limits.IMAGE_PIXELS:,} pixels. Scale it down."
         scope.check(rows, too_large, problem, shown=tf.cast(pixels, tf.int64))
         safe = tf.where(unreadable | too_large, image_formats.BLANK_IMAGE, rows.values)
-        return rows.replace(values=safe, undecoded=Undecoded(self.channels))
+        codes = None if self.orientation == "stored" else orientation.codes(safe)
+        files = ImageFiles(self.orientation, codes, headers.is_16_bit_png(safe))
+        return rows.replace(values=safe, undecoded=Undecoded(self.channels, files))
 
 
 class CentralCrop(ImageStep):
@@ -55,62 +64,71 @@ class CentralCrop(ImageStep):
 
     def apply(self, rows: Rows, scope: Scope) -> Rows:
         if rows.undecoded:
-            return rows.replace(undecoded=Undecoded(rows.undecoded.channels, (*rows.undecoded.crops, self.fraction)))
+            crops = (*rows.undecoded.crops, self.fraction)
+            return rows.replace(undecoded=dataclasses.replace(rows.undecoded, crops=crops))
         view, size = _view(rows), tf.shape(rows.values)[1:3]
         cropped, margin = _crop(rows.values, self.fraction)
-        scale = view.window[:, 2:] / tf.cast(size, tf.float32)
-        corner = view.window[:, :2] + tf.cast(margin, tf.float32) * scale
-        window = tf.concat([corner, tf.cast(size - 2 * margin, tf.float32) * scale], axis=1)
-        return rows.replace(values=cropped, view=View(view.original_size, window))
+        return rows.replace(values=cropped, view=geometry.cropped(view, size, margin))
 
 
 class Resize(ImageStep):
-    """Scales to `size`, [height, width], bilinearly, as tf.image.resize does."""
+    """Scales to `size`, [height, width], as tf.image.resize does, or with `fit: pad` as resize_with_pad does."""
 
     kind: ClassVar[str] = "resize"
 
     size: tuple[_Side, _Side]
+    fit: Literal["stretch", "pad"] = "stretch"
 
     def apply(self, rows: Rows, scope: Scope) -> Rows:
         if rows.undecoded:
-            return decoded(rows, scope.trace.one_row, self.size)
-        view = _view(rows)
-        return rows.replace(values=tf.image.resize(rows.values, self.size), view=view)
+            return decoded(rows, scope.trace.one_row, self)
+        view, size = _view(rows), tf.shape(rows.values)[1:3]
+        if self.fit == "pad":
+            view = geometry.resized(view, size, geometry.fitted_frame(size, self.size))
+        elif view.frame is not None:
+            view = geometry.resized(view, size, geometry.whole(self.size))
+        return rows.replace(values=self.scaled(rows.values), view=view)
+
+    def scaled(self, pixels: tf.Tensor) -> tf.Tensor:
+        """One image, or a batch."""
+        if self.fit == "stretch":
+            return tf.image.resize(pixels, self.size)
+        corner, sides = tf.split(geometry.fitted_frame(tf.shape(pixels)[-3:-1], self.size), 2)
+        margins = tf.stack([corner, self.size - corner - sides], axis=1)
+        padded = tf.pad(tf.image.resize(pixels, sides), tf.pad(margins, [[pixels.shape.rank - 3, 1], [0, 0]]))
+        padded.set_shape([*pixels.shape[:-3], *self.size, pixels.shape[-1]])
+        return padded
 
 
-def decoded(rows: Rows, one_row: bool, size: tuple[int, int] | None = None) -> Rows:
+def decoded(rows: Rows, one_row: bool, resize: Resize | None = None) -> Rows:
     """Does the work that `decode_image` and `central_crop` put off."""
     assert rows.undecoded
-    channels, crops = rows.undecoded.channels, rows.undecoded.crops
+    channels, crops, files = rows.undecoded.channels, rows.undecoded.crops, rows.undecoded.files
+    images = {"encoded": rows.values, "decoder": image_formats.decoders(rows.values)}
+    if files.codes is not None:
+        images["code"] = files.codes
 
-    def load(encoded: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        image = image_formats.decode(encoded, channels)
-        original_size, corner = tf.shape(image)[:2], tf.zeros([2], tf.int32)
-        for fraction in crops:
-            image, margin = _crop(image, fraction)
-            corner += margin
-        window = tf.concat([corner, tf.shape(image)[:2]], 0)
-        image = tf.image.convert_image_dtype(image, tf.float32)
-        return tf.image.resize(image, size) if size else image, original_size, window
+    def load(image: dict[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+        # A central crop takes as much off one side as off the other, so it may come before the turn.
+        pixels, size = image_formats.decode(image["encoded"], image["decoder"], channels, crops)
+        if "code" in image:
+            pixels = orientation.turned_upright(pixels, image["code"])
+        return resize.scaled(pixels) if resize else pixels, size
 
     if one_row and not rows.is_list:
-        pixels, original_size, window = (part[None] for part in load(rows.values[0]))
-    elif size:
-        sides = tf.TensorSpec([2], tf.int32), tf.TensorSpec([4], tf.int32)
-        signature = (tf.TensorSpec([*size, channels]), *sides)
-        pixels, original_size, window = tf.map_fn(
-            load, rows.values, fn_output_signature=signature, parallel_iterations=2
-        )
+        pixels, sizes = (part[None] for part in load({key: values[0] for key, values in images.items()}))
+    elif resize:
+        signature = tf.TensorSpec([*resize.size, channels]), tf.TensorSpec([2], tf.int32)
+        pixels, sizes = tf.map_fn(load, images, fn_output_signature=signature, parallel_iterations=2)
     else:
         raise RemapError("images of different sizes cannot share a batch. Add a `resize` after `decode_image`.")
-    view = View(tf.cast(original_size, tf.float32), tf.cast(window, tf.float32))
+    if files.codes is not None:
+        sizes = orientation.upright_sizes(sizes, files.codes)
+    window, frame = geometry.central_window(sizes, crops), None
+    if resize and resize.fit == "pad":
+        frame = tf.cast(geometry.fitted_frame(window[:, 2:], resize.size), tf.float32)
+    view = View(tf.cast(sizes, tf.float32), tf.cast(window, tf.float32), frame, files)
     return rows.replace(values=pixels, view=view, undecoded=None)
-
-
-def central_margin(size: Any, fraction: Any) -> tf.Tensor:
-    """The pixels that a central crop takes off each side. Pixels and boxes both use it."""
-    size = tf.cast(size, tf.float64)
-    return tf.cast((size - size * fraction) / 2, tf.int32)
 
 
 def _crop(images: tf.Tensor, fraction: float) -> tuple[tf.Tensor, tf.Tensor]:
@@ -130,8 +148,8 @@ def _view(rows: Rows) -> View:
     if rows.view:
         return rows.view
     shape = tf.shape(rows.values)
-    size = tf.tile(tf.cast(shape[1:3], tf.float32)[None], [shape[0], 1])
-    return View(size, tf.concat([tf.zeros_like(size), size], axis=1))
+    sizes = tf.tile(tf.cast(shape[1:3], tf.float32)[None], [shape[0], 1])
+    return View(sizes, geometry.whole(sizes))
 
 
 def view_of(rows: Rows, name: str) -> View:

@@ -26,6 +26,8 @@ class Source:
     files: tuple[str, ...]
     span: int = 0
     reading: Reading = field(default_factory=Reading)
+    root: str = ""
+    """The folder that the user named. Folders below it such as `country=US` give their files a column."""
 
 
 @dataclass(frozen=True)

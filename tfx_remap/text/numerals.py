@@ -1,0 +1,38 @@
+"""The one grammar for a number written as text. Python's `re`, Arrow and TensorFlow all take these patterns."""
+
+import decimal
+import re
+
+NUMBER = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
+"""What is read where a number is asked for."""
+CODE = r"[-+]?0[0-9].*|\+[0-9]{7,}"
+"""Numbers that are not taken for one unless asked, since they would lose something: 007, +4930123456."""
+WITH_MARKS = (
+    "[-+]?[0-9]+(?:[. '\u00a0\u202f][0-9]{3})*,[0-9]+|[-+]?[0-9]{1,3}(?:[,'\u00a0\u202f][0-9]{3})+(?:\\.[0-9]+)?"
+)
+"""Numbers with a comma or a thousands mark, which mean different things in different countries."""
+SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]"
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "None", "-", "?", "<NA>", "\\N")
+"""The ways of writing that there is no number."""
+
+_NUMBER, _CODE, _DIGITS = re.compile(NUMBER), re.compile(CODE), re.compile(r"[-+]?[0-9]+")
+
+
+def number(text: str) -> int | float | None:
+    """`text` as a number, or None if it is a word, a code, or an integer past int64. 0.50 and 1E-05 are floats."""
+    text = text.strip()
+    if not _NUMBER.fullmatch(text) or _CODE.fullmatch(text):
+        return None
+    return whole(text) if _DIGITS.fullmatch(text) else float(text)
+
+
+def whole(text: str) -> int | None:
+    """The exact int64 that `text` stands for, however it is written: 007, 7.0, 7e0. None if there is none."""
+    text = text.strip()
+    if not _NUMBER.fullmatch(text) or not abs(float(text)) <= 2**63:
+        return None
+    try:
+        exact = decimal.Decimal(text)
+    except decimal.InvalidOperation:  # an exponent of some twenty digits
+        return None
+    return int(exact) if exact == int(exact) and -(2**63) <= exact < 2**63 else None

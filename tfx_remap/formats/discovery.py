@@ -10,9 +10,9 @@ import tensorflow as tf
 from tfx_remap import paths
 from tfx_remap.errors import RemapError, listing, show
 from tfx_remap.formats import split_names
+from tfx_remap.formats.image_folder import IMAGE_SUFFIXES
 from tfx_remap.formats.registry import format_of
 from tfx_remap.formats.sharing import Source
-from tfx_remap.formats.table_files import IMAGE_SUFFIXES
 from tfx_remap.spec.reading import Reading
 
 Places = paths.AnyPath | Sequence[paths.AnyPath]
@@ -88,7 +88,10 @@ def _sources(found: list[_Found], reading: Reading, span: int = 0) -> list[Sourc
     for item in found:
         files = groups.setdefault((str(item.split), item.format or "tfrecord", item.root), [])
         files += [item.path] if item.format else []
-    return [Source(split, kind, tuple(files), span, reading) for (split, kind, root), files in groups.items()]
+    return [
+        Source(split, kind, tuple(files), span, reading=reading, root=root)
+        for (split, kind, root), files in groups.items()
+    ]
 
 
 def _in_split_folder(split: str, folder: str, root: str) -> list[_Found]:

@@ -101,3 +101,23 @@ def step_widths(schema: schema_pb2.Schema) -> dict[str, int]:
 
 def _children(schema: schema_pb2.Schema) -> list[schema_pb2.Feature]:
     return [child for feature in schema.feature if feature.name == STRUCT for child in feature.struct_domain.feature]
+
+
+def nested(inferred: schema_pb2.Schema) -> schema_pb2.Schema:
+    """An inferred schema of flat columns, with its feature lists in TFX's form and under their own names."""
+    if all(is_context(feature.name) for feature in inferred.feature):
+        return inferred
+    schema = schema_pb2.Schema(feature=[feature for feature in inferred.feature if is_context(feature.name)])
+    tensors = representations.of(schema)
+    struct = schema.feature.add(name=STRUCT, type=schema_pb2.STRUCT).struct_domain
+    lengths = [found for feature in inferred.feature if (found := Lengths.in_column(feature.name))]
+    for feature in inferred.feature:
+        if (key := key_of(feature.name)) is None:
+            continue
+        child = struct.feature.add(name=key, type=feature.type)
+        if len(widths := {found.group_size for found in lengths if found.key == key}) == 1 and 0 not in widths:
+            child.value_counts.value_count.add()
+            child.value_counts.value_count.add(min=min(widths), max=max(widths))
+        representation = tensors[feature.name if key in tensors else key] = schema_pb2.TensorRepresentation()
+        representation.ragged_tensor.feature_path.step[:] = [STRUCT, key]
+    return representations.stated(schema, tensors)

@@ -111,23 +111,23 @@ class RawSchema:
                 group.tensor_representation.pop(name, None)
         return RawSchema(proto)
 
-    def for_steps(self, named: Collection[str], read: Collection[str], has_function: bool) -> "RawSchema":
-        """With the feature lists as a spec needs them. It has `named` some inputs, and its steps `read` some.
+    def with_list_names(self, named: Collection[str], only_named: bool) -> "RawSchema":
+        """A feature list that the schema gives no name goes by its key, unless `named` has Transform's name for it."""
+        tensors = {}
+        for name, representation in self._representations.items():
+            key = feature_lists.key_of(name)
+            takes_key = key and name not in named and key not in self.features and (key in named or not only_named)
+            tensors[str(key) if takes_key else name] = representation
+        return RawSchema(representations.stated(self.proto, tensors))
 
-        A function gets all others as it would from Transform.
-        """
-        if not self.has_feature_lists:
-            return self
-        widths, changed = feature_lists.step_widths(self.proto), {}
-        for name, representation in representations.of(self.proto).items():
-            if (key := feature_lists.list_behind(representation)) is not None:
-                is_unnamed = name == feature_lists.values_column(key) and name not in named
-                if is_unnamed and key not in self.features and (key in named or not has_function):
-                    name = key
-                if name in read and widths.get(key, 1) > 1 and not representation.ragged_tensor.partition:
-                    representation.ragged_tensor.partition.add(uniform_row_length=widths[key])
-            changed[name] = representation
-        return RawSchema(representations.stated(self.proto, changed))
+    def with_groups(self, names: Collection[str]) -> "RawSchema":
+        """Each step of the feature lists among `names` is one group, where the schema says how many values it has."""
+        widths, tensors = feature_lists.step_widths(self.proto), representations.of(self.proto)
+        for name, representation in tensors.items():
+            width = widths.get(feature_lists.list_behind(representation) or "", 1)
+            if name in names and width > 1 and not representation.ragged_tensor.partition:
+                representation.ragged_tensor.partition.add(uniform_row_length=width)
+        return RawSchema(representations.stated(self.proto, tensors))
 
     @functools.cached_property
     def even_lists(self) -> list[str]:

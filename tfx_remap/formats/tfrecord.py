@@ -1,12 +1,13 @@
 """TFRecord files of tf.Example, read and written a block at a time."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import google_crc32c
 import numpy as np
 import pyarrow as pa
 from isal import isal_zlib
+from tfx_bsl.public import tfxio
 
 from tfx_remap import limits
 from tfx_remap.errors import RemapError
@@ -58,6 +59,17 @@ class TfRecord(Format):
 
 def _records(blocks: Sequence[Block]) -> list[bytes]:
     return [record for block in blocks for record in block.records]
+
+
+def compressed_examples(stored: Mapping[str, pa.Array]) -> bytes:
+    """List columns as one gzip member of tf.Examples."""
+    plain = {
+        name: column.cast(pa.large_list(column.type.value_type.value_type))
+        if pa.types.is_dictionary(column.type.value_type)
+        else column
+        for name, column in stored.items()
+    }
+    return compressed(tfxio.RecordBatchToExamplesEncoder().encode(pa.RecordBatch.from_pydict(plain)))
 
 
 def compressed(records: Sequence[bytes]) -> bytes:

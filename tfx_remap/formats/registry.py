@@ -3,6 +3,7 @@
 import os
 
 from tfx_remap.formats.base import Format
+from tfx_remap.formats.coco import Coco
 from tfx_remap.formats.table_files import Csv, ImageFolder, JsonLines, Parquet
 from tfx_remap.formats.tfrecord import TfRecord
 
@@ -11,6 +12,7 @@ FORMATS: dict[str, Format] = {
     "csv": Csv(),
     "jsonl": JsonLines(),
     "parquet": Parquet(),
+    "coco": Coco(),
     "images": ImageFolder(),
 }
 _BY_SUFFIX = {

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfx_remap.errors import RemapError, listing, located, show
-from tfx_remap.graph import elements
+from tfx_remap.graph import annotation_checks, elements
 from tfx_remap.graph.augmentation import Augmenter
 from tfx_remap.graph.build import build, enforce, inputs_read
 from tfx_remap.spec import rules
@@ -47,7 +47,10 @@ def as_function(
         trace = Trace(tables=tables, one_row=one_row)
         with tf.name_scope("remap"):
             made = build(spec, rows, trace)
+            annotation_checks.check(spec, features, trace)
             enforce(trace)
+            for name, encoding in trace.encodings.items():  # so that the pixels are those of a stored run
+                made[name] = made[name].with_values(encoding.decode(made[name].values))
             if augmenter:
                 made = augmenter({**{name: rows[name] for name in changed}, **made}, trace.unit_range)
         return results | {
@@ -73,7 +76,12 @@ def _check_usable(spec: Spec, batched: bool | None) -> None:
     for key in ("drop_rows", "keep_rows", "max_bad_rows"):
         if getattr(spec, key):
             raise RemapError(f"as_function cannot remove rows, so it cannot honour `{key}`. Use Dataset.filter or run.")
-    by_row = [step.kind for feature in spec.outputs.values() for step in feature.steps if not step.elementwise]
+    by_row = [
+        step.kind
+        for feature in spec.outputs.values()
+        for step in feature.steps
+        if not (step.elementwise or step.makes_mask)
+    ]
     if batched is None and (by_row or spec.aligned):
         raise RemapError(
             f"`{by_row[0] if by_row else 'aligned'}` works on whole rows, and shape [6] may be one row or six. "
@@ -88,11 +96,14 @@ def _is_one_row(spec: Spec, features: elements.Features, names: list[str]) -> bo
     }
     pixels |= {name for name in spec.augment if not (name in spec.outputs and spec.outputs[name].steps)}
 
+    pixels |= {step.follows for step in spec.steps if step.follows and step.follows not in spec.outputs}
+    masks = {feature.source for feature in spec.outputs.values() if feature.is_mask}
+
     def lacks_batch_axis(name: str) -> bool:
         tensor = features[name]
         return tensor.shape.rank == (1 if isinstance(tensor, tf.SparseTensor) else 3 if name in pixels else 0)
 
-    return any(lacks_batch_axis(name) for name in names if hasattr(features[name], "shape"))
+    return any(lacks_batch_axis(name) for name in names if name not in masks and hasattr(features[name], "shape"))
 
 
 def _as_rows(name: str, tensor: AnyTensor, one_row: bool, bare: bool) -> Rows:

@@ -1,5 +1,6 @@
-"""Applies a spec's `augment` to a batch of outputs, with boxes and their partners following."""
+"""Applies a spec's `augment` to a batch of outputs, with masks, boxes and their partners following."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -8,9 +9,10 @@ import tensorflow as tf
 from tfx_remap.errors import RemapError, located, show
 from tfx_remap.spec.model import Spec
 from tfx_remap.steps.lists import padded
-from tfx_remap.steps.rows import Rows
+from tfx_remap.steps.rows import Rows, count
 from tfx_remap.steps.vision.augment import Change
 from tfx_remap.steps.vision.boxes import Boxes
+from tfx_remap.steps.vision.following import owners_of
 
 
 class Augmenter:
@@ -24,41 +26,63 @@ class Augmenter:
 
     def names(self) -> set[str]:
         """Every output that it may change."""
-        boxes = [name for image in self._spec.augment for name in self._boxes_on(image)]
-        return {*self._spec.augment, *boxes, *(o for name in boxes for o in self._spec.partners(name))}
+        followers = [name for image in self._spec.augment for name in self._followers(image)]
+        return {*self._spec.augment, *followers, *(o for name in followers for o in self._spec.partners(name))}
 
     def __call__(self, outputs: Mapping[str, Rows], unit_range: Collection[str]) -> dict[str, Rows]:
         outputs = dict(outputs)
-        for name, augmentations in self._spec.augment.items():
-            with located(f"Augmenting {show(name)}"):
-                rows = outputs[name]
-                if rows.values.shape.rank != 4 or rows.dtype == tf.string:
-                    raise RemapError("it is not an image of [height, width, channels]. Give it `decode_image`.")
-                if rows.is_list and self._boxes_on(name):
-                    raise RemapError(
-                        "boxes can only follow an image that every row has. Give it a shape in the schema."
-                    )
-            dtype = rows.dtype
-            white = 1.0 if name in unit_range else 255.0 if dtype in (tf.uint8, tf.int32, tf.int64) else None
-            images = tf.cast(rows.values, tf.float32)
-            for augmentation in augmentations:
-                change = augmentation.apply(images, self._random.uniform(tf.shape(images)[:1]), white)
-                images = change.images
-                if change.mirrored is not None or change.window is not None:
-                    for boxes_name, boxes in self._boxes_on(name).items():
-                        self._follow(outputs, boxes_name, boxes, change)
-            outputs[name] = rows.with_values(tf.cast(tf.round(images) if dtype.is_integer else images, dtype))
+        shared_draws: dict[tuple[str, int], tf.Tensor] = {}
+        for name in self._spec.augment:
+            if not (name in self._spec.outputs and self._spec.outputs[name].is_mask):
+                with located(f"Augmenting {show(name)}"):
+                    self._augment(outputs, name, name in unit_range, shared_draws)
         return outputs
 
-    def _boxes_on(self, image: str) -> dict[str, Boxes]:
+    def _augment(
+        self, outputs: dict[str, Rows], name: str, is_unit: bool, shared_draws: dict[tuple[str, int], tf.Tensor]
+    ) -> None:
+        rows, followers = outputs[name], self._followers(name)
+        if rows.values.shape.rank != 4 or rows.dtype == tf.string:
+            raise RemapError("it is not an image of [height, width, channels]. Give it `decode_image`.")
+        if rows.is_list and followers:
+            raise RemapError(
+                "boxes and masks can only follow an image that every row has. Give it a shape in the schema."
+            )
+        dtype = rows.dtype
+        white = 1.0 if is_unit else 255.0 if dtype in (tf.uint8, tf.int32, tf.int64) else None
+        images = tf.cast(rows.values, tf.float32)
+        seen: Counter[str] = Counter()
+        for augmentation in self._spec.augment[name]:
+            if augmentation.moves:  # each image's first flip has the row's first draw for flips, and so on
+                seen[augmentation.kind] += 1
+                key = (augmentation.kind, seen[augmentation.kind])
+                if key not in shared_draws:
+                    shared_draws[key] = self._random.uniform(
+                        [count(rows.splits) - 1 if rows.is_list else count(images)]
+                    )
+                draws = tf.gather(shared_draws[key], owners_of(rows))
+            else:
+                draws = self._random.uniform([count(images)])
+            change = augmentation.apply(images, draws, white)
+            images = change.images
+            if change.mirrored is not None or change.window is not None:
+                for other, step in followers.items():
+                    with located(f"Feature {show(other)}"):
+                        if step.makes_mask:
+                            outputs[other] = step.changed(outputs[other], change)
+                        else:
+                            self._move_boxes(outputs, other, step, change)
+        outputs[name] = rows.with_values(tf.cast(tf.round(images) if dtype.is_integer else images, dtype))
+
+    def _followers(self, image: str) -> dict[str, Any]:
         steps = {name: feature.follower for name, feature in self._spec.outputs.items()}
-        return {name: boxes for name, boxes in steps.items() if boxes and boxes.image == image}
+        return {name: step for name, step in steps.items() if step and step.follows == image}
 
     def _pad_of(self, name: str) -> Any:
         steps = self._spec.outputs[name].steps
         return steps[-1] if steps and steps[-1].pads else None
 
-    def _follow(self, outputs: dict[str, Rows], name: str, boxes: Boxes, change: Change) -> None:
+    def _move_boxes(self, outputs: dict[str, Rows], name: str, boxes: Boxes, change: Change) -> None:
         rows = outputs[name].as_list()
         owners, size = rows.owners(), tf.cast(tf.shape(change.images)[1:3], tf.float32)
         corners = boxes.to_corners(rows.values, size)

@@ -13,13 +13,14 @@ from tfx_remap.steps.lists import only_value
 from tfx_remap.steps.rows import Rows, count
 from tfx_remap.steps.scope import ProbeKind, Scope, Trace, op_name
 from tfx_remap.steps.vision.images import decoded
+from tfx_remap.steps.vision.storing import encoded
 
 
 def build(spec: Spec, inputs: Mapping[str, Rows], trace: Trace, only: Collection[str] | None = None) -> dict[str, Rows]:
     """The spec's outputs, or `only` some of them. Checks and probes are left in `trace`."""
     wanted = [name for name in spec.outputs if only is None or name in only]
     builders = {name: _FeatureBuilder(spec, name, inputs, trace) for name in wanted}
-    # Boxes go last, since they need their finished image.
+    # Boxes and masks go last, since they need their finished image.
     for builder in sorted(builders.values(), key=lambda builder: builder.follows is not None):
         if builder.follows and builder.follows not in spec.outputs:
             trace.outputs[builder.follows] = inputs[builder.follows]
@@ -36,6 +37,8 @@ def build(spec: Spec, inputs: Mapping[str, Rows], trace: Trace, only: Collection
                 _align(members, "truncated")
             for member in members:
                 member.finish()
+    for builder in builders.values():
+        builder.store()
     return {name: trace.outputs[name] for name in wanted}
 
 
@@ -66,6 +69,14 @@ class _FeatureBuilder:
         boxes = self.feature.follower
         self.follows = boxes.follows if boxes else None
         self._inputs = [inputs[source] for source in self.feature.sources]
+        for rows in self._inputs:
+            if rows.step_lengths is not None:
+                with self.scope("schema") as scope:
+                    problem = (
+                        "each step of a feature list must hold one value, or one group of the size that the "
+                        "schema's `value_counts` gives. Correct the row or the schema."
+                    )
+                    scope.check(rows, rows.step_lengths != 1, problem, rows.step_lengths)
         if self.is_aligned:  # a schema calls a list fixed when the sample happened to be
             self._inputs = [rows.as_list().replace(at_most_one=False) for rows in self._inputs]
         self.rows = self._inputs[0]
@@ -75,9 +86,9 @@ class _FeatureBuilder:
                 lengths = self.rows.lengths()
                 problem = "the row has several values, but the schema allows one. Correct the row or the schema."
                 scope.check_rows(lengths > 1, lengths, problem)
-        # Only labels made of plain values have classes to report.
+        # Only masks, and labels made of plain values, have classes to report.
         is_plain = not any(step.takes_images or step.follows for step in self.feature.steps)
-        self._unprobed = {"before", "after"} if self.is_label and is_plain else set()
+        self._unprobed = {"before", "after"} if (self.is_label and is_plain) or self.feature.is_mask else set()
 
     @contextlib.contextmanager
     def scope(self, step: str) -> Iterator[Scope]:
@@ -95,6 +106,11 @@ class _FeatureBuilder:
         if not step.takes_images:
             self._decode()
             self.rows = self.rows.widened()
+        if self.rows.view and self.rows.dtype.is_floating and not self.feature.is_mask and step.has_integer_keys:
+            raise RemapError(
+                "it looks up integers, but decoding and resizing have made fractions of the pixels. If they are "
+                "classes, replace the steps before it by `mask`, which keeps them."
+            )
         if step.looks_up:
             self._probe_once("before", scope)
         if step.hides_classes:
@@ -108,6 +124,8 @@ class _FeatureBuilder:
             self._is_vectors = any(probe.is_vectors for probe in self.trace.probes[probed:])
         if step.decodes_image:
             self.trace.unit_range.add(self.name)
+        elif not (step.takes_images or step.only_removes or step.pads or step.keeps_class):
+            self.trace.unit_range.discard(self.name)
 
     def trim(self) -> None:
         self.rows = self.rows.replace(survivors=None)
@@ -125,6 +143,8 @@ class _FeatureBuilder:
             scope.probe(kind, self.rows.values, is_vectors=self._is_vectors)
 
     def finish(self) -> None:
+        if self.follows and self.rows.survivors:
+            self.trace.survivors[self.name] = self.rows.survivors
         self.run_until(len(self.feature.steps))
         with self.scope("result") as scope:
             self._decode()
@@ -138,6 +158,12 @@ class _FeatureBuilder:
                     scope.check_rows(lengths == 0, tf.fill(tf.shape(lengths), "no value"), problem)
                 self.rows = only_value(self.rows.widened(), "" if self.rows.dtype == tf.string else -1)
         self.trace.outputs[self.name] = self.rows
+
+    def store(self) -> None:
+        """Comes last, since what follows an image needs its pixels."""
+        if self.feature.store:
+            with self.scope("store") as scope:
+                self.trace.outputs[self.name] = encoded(self.rows, self.feature.store, self.feature.is_mask, scope)
 
 
 def _align(members: list[_FeatureBuilder], step: str) -> None:

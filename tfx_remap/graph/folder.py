@@ -79,8 +79,18 @@ class TransformGraph:
     def _feature_sources(self) -> set[str]:
         return {s for name, f in self.spec.outputs.items() if name not in self.spec.labels for s in f.sources}
 
+    def decoded(self, name: str, tensor: AnyTensor) -> AnyTensor:
+        """The pixels of an output that has a `store`. Any other is left as it is. It needs no saved model."""
+        encoding = self.manifest.encodings.get(name)
+        if not encoding or tensor.dtype != tf.string:
+            return tensor
+        rows = Rows.from_batch(tensor).as_files()
+        return rows.with_values(encoding.decode(rows.values)).to_batch()
+
     def for_model(self, name: str, tensor: AnyTensor) -> AnyTensor:
-        """An output as training and serving both see it: a list is ragged, with its groups restored."""
+        """An output as training and serving both see it: decoded, and if a list, ragged with its groups restored."""
+        if name in self.manifest.encodings and tensor.dtype == tf.string:
+            return self.decoded(name, tensor)
         if isinstance(tensor, tf.Tensor) or tensor.shape.rank != 2:
             return tensor
         if isinstance(self.stored_features[name], tf.io.SparseFeature):

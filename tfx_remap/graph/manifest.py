@@ -13,6 +13,7 @@ from tfx_remap import paths
 from tfx_remap.errors import RemapError
 from tfx_remap.spec.model import Spec
 from tfx_remap.steps.scope import Check, Probe, Trace
+from tfx_remap.steps.vision.encodings import Encoding
 from tfx_remap.steps.vocabulary_file import VocabularyFile
 
 FILE = "remap.json"
@@ -30,6 +31,7 @@ class Manifest(pydantic.BaseModel):
     element_shapes: dict[str, list[int]]
     """Of the lists whose elements are groups or vectors. They are stored flat."""
     unit_range: list[str]
+    encodings: dict[str, Encoding] = {}
 
     @classmethod
     def of(cls, spec: Spec, trace: Trace) -> "Manifest":
@@ -48,6 +50,7 @@ class Manifest(pydantic.BaseModel):
                 name: rows.element_shape for name, rows in trace.outputs.items() if rows.is_list and rows.element_shape
             },
             unit_range=sorted(trace.unit_range),
+            encodings=trace.encodings,
         )
 
     def write(self, graph_dir: str) -> None:

@@ -7,6 +7,7 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from tfx_remap.errors import located, show
+from tfx_remap.graph import annotation_checks
 from tfx_remap.graph.build import build, inputs_read
 from tfx_remap.spec import rules
 from tfx_remap.spec.model import Spec
@@ -47,6 +48,7 @@ def transform(
                 outputs[name] = _on_values(result.widened().to_stored(), tf.identity)
                 if annotate_ids and result.id_count:
                     outputs[name] = _on_values(outputs[name], functools.partial(_annotated, size=result.id_count))
+        annotation_checks.check(spec, inputs, trace)
         checked = {check.feature for check in trace.checks}
         absent = {label: _is_absent(spec, label, rows) for label in spec.labels if label in checked}
         for check in trace.checks:

@@ -5,6 +5,14 @@ from typing import Any
 
 import jinja2
 
+from tfx_remap.report.pictures import class_colour
+
+
+def _colour(value: int | str) -> str:
+    """That of a mask's class in the sample images."""
+    is_class = str(value).removeprefix("-").isdecimal()
+    return "#{:02x}{:02x}{:02x}".format(*class_colour(int(value))) if is_class else "none"
+
 
 @functools.cache
 def _template() -> jinja2.Template:
@@ -17,6 +25,7 @@ def _template() -> jinja2.Template:
     )
     environment.filters["number"] = "{:,}".format
     environment.filters["percent"] = lambda share: "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+    environment.filters["colour"] = _colour
     return environment.get_template("page.html")
 
 

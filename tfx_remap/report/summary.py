@@ -24,7 +24,8 @@ def summarize(graph: TransformGraph, splits: Mapping[str, Tally]) -> dict[str, A
     whole = Tally()
     for split in order:
         whole.add(splits[split])
-    names = {label: _class_names(graph, label) for label in graph.spec.labels}
+    masks = [name for name, feature in graph.spec.outputs.items() if feature.is_mask]
+    names = {label: _class_names(graph, label) for label in [*graph.spec.labels, *masks]}
     return {
         "format_version": FORMAT_VERSION,
         "splits": {split: _split(splits[split], names) for split in order},
@@ -43,6 +44,7 @@ def summarize(graph: TransformGraph, splits: Mapping[str, Tally]) -> dict[str, A
             for name, file in graph.manifest.vocabularies.items()
         },
         "images": whole.images,
+        "masks": masks,
     }
 
 

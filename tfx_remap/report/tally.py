@@ -1,6 +1,5 @@
 """Counts from one batch, which add up to those of a split."""
 
-import base64
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -10,13 +9,12 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_remap.graph.folder import TransformGraph
+from tfx_remap.report import pictures
 from tfx_remap.steps.rows import AnyTensor
 from tfx_remap.steps.scope import Probe
 
 MOST_DISTINCT = 2_000
 """A count by value keeps this many of the commonest, so that memory stays bounded."""
-_SAMPLE_IMAGES = 6
-_THUMBNAIL_SIDE = 192
 
 Key = tuple[Any, ...]
 
@@ -40,7 +38,7 @@ class Tally:
             self._count_values(key, counts)
         for key, hit in other.hits.items():
             self.hits[key] = self.hits[key] | hit if key in self.hits else hit
-        self.images = (self.images + other.images)[:_SAMPLE_IMAGES]
+        self.images = (self.images + other.images)[: pictures.MOST_PICTURES]
         if other.first_rejection[1] and rank < self.first_rejection[0]:
             self.first_rejection = (rank, other.first_rejection[1])
 
@@ -70,6 +68,11 @@ class Tally:
             if probe.kind == "removed":
                 before, after = (int(np.asarray(splits)[-1]) for splits in tensors)
                 self.totals.update({("offered", *where): before, ("removed", *where): before - after})
+            elif probe.kind == "file_bytes":
+                sizes = np.asarray(tensors[0])
+                self.totals.update(
+                    {("files", probe.feature): sizes.size, ("file_bytes", probe.feature): int(sizes.sum())}
+                )
             elif probe.kind in ("before", "after"):
                 self._count_values((probe.kind, probe.feature), _commonest(tensors[0], probe.is_vectors))
             else:
@@ -83,33 +86,7 @@ class Tally:
                     self.hits.setdefault(where, np.zeros(end, bool))[ids] = True
 
     def sample_images(self, graph: TransformGraph, outputs: Mapping[str, AnyTensor]) -> None:
-        for name in sorted(graph.spec_outputs & set(graph.manifest.unit_range) & outputs.keys()):
-            images = outputs[name]
-            if not isinstance(images, tf.Tensor) or images.shape.rank != 4:
-                continue
-            size = np.array(images.shape[1:3])
-            small = np.maximum(size * min(1, _THUMBNAIL_SIDE / size.max()), 1).astype(np.int32)
-            for row in range(min(len(images), _SAMPLE_IMAGES - len(self.images))):
-                pixels = tf.image.convert_image_dtype(tf.image.resize(images[row], small), tf.uint8, saturate=True)
-                png = base64.b64encode(tf.io.encode_png(pixels).numpy()).decode()
-                boxes = _relative_boxes(graph, outputs, name, row, size)
-                self.images.append({"feature": name, "png": png, "boxes": boxes})
-
-
-def _relative_boxes(
-    graph: TransformGraph, outputs: Mapping[str, AnyTensor], image: str, row: int, size: np.ndarray
-) -> list[list[float]]:
-    """Top, left, bottom and right, from 0 to 1."""
-    found = []
-    for name in sorted(graph.spec_outputs & outputs.keys()):
-        feature = graph.spec.outputs[name]
-        boxes = feature.follower
-        if boxes and boxes.image == image:
-            values = outputs[name][row]
-            if values.dtype == tf.float32 and int(tf.size(values)) % 4 == 0:
-                corners = boxes.to_corners(tf.reshape(values, [-1, 4]), size).numpy() / np.tile(size, 2)
-                found += corners[(corners[:, 2:] > corners[:, :2]).all(axis=1)].round(4).tolist()
-    return found
+        self.images += pictures.samples(graph, outputs, pictures.MOST_PICTURES - len(self.images))
 
 
 def _commonest(values: tf.Tensor, is_vectors: bool) -> dict[Any, int]:

@@ -10,6 +10,7 @@ from tfx_remap.errors import RemapError, located, show, suggest
 from tfx_remap.steps import STEPS, Step
 from tfx_remap.steps.base import AbsentStep, Operation
 from tfx_remap.steps.options import Options
+from tfx_remap.steps.vision.encodings import StoredAs
 from tfx_remap.steps.vocabulary import Vocabulary
 
 
@@ -67,6 +68,7 @@ class Feature(Options):
         default=None, alias="from"
     )
     steps: list[pydantic.SerializeAsAny[Step]] = []
+    store: StoredAs | None = None
 
     @pydantic.field_validator("steps", mode="before")
     @classmethod
@@ -78,6 +80,14 @@ class Feature(Options):
         if len(self.sources) > 1 and not (self.steps and self.steps[0].takes_several):
             able = " or ".join(f"`{kind}`" for kind, cls in STEPS.items() if cls.takes_several)
             raise RemapError(f"`from` lists several inputs, so the first step must join them, as {able} does.")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _can_be_stored(self) -> "Feature":
+        if self.store and not (self.is_mask or any(step.decodes_image for step in self.steps)):
+            raise RemapError("`store` encodes an image or a mask. Add `decode_image` or `mask`, or remove it.")
+        if self.store == "jpeg" and self.is_mask:
+            raise RemapError("JPEG would blur a mask's classes. Use `store: png`.")
         return self
 
     @property
@@ -98,6 +108,14 @@ class Feature(Options):
     def follower(self) -> Any:
         """The step that follows an image, if there is one."""
         return next((step for step in self.steps if step.follows), None)
+
+    @property
+    def is_mask(self) -> bool:
+        return any(step.makes_mask for step in self.steps)
+
+    @property
+    def replaced_inputs(self) -> list[str]:
+        return self.sources if len(self.sources) > 1 and self.steps[0].replaces_inputs else []
 
     @property
     def split_at_alignment(self) -> int:

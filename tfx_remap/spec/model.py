@@ -135,7 +135,7 @@ class Spec(Options):
     def expanded(self, inputs: Collection[str]) -> Self:
         """With a feature for each input that a pattern under `features` matches."""
         features = patterns.expand(
-            self.features, [*inputs, *self.files], taken={*self.omit, *self.label_sources - set(self.keep)}
+            self.features, [*inputs, *self.files], taken={*self.omit, *filter(self.omits, inputs), *self._used_up}
         )
         return self if features == self.features else self.replace(features=features)
 
@@ -161,6 +161,12 @@ class Spec(Options):
     def label_sources(self) -> set[str]:
         """The inputs that labels of another name are made from. They hold the answer."""
         return {source for label in self.labels for source in self.outputs[label].sources if source != label}
+
+    @property
+    def _used_up(self) -> set[str]:
+        """The inputs that are left out for what is made of them."""
+        replaced = {source for feature in self.outputs.values() for source in feature.replaced_inputs}
+        return (self.label_sources | replaced) - set(self.keep)
 
     def partners(self, name: str) -> list[str]:
         return [other for group in self.aligned if name in group for other in group if other != name]
@@ -189,9 +195,11 @@ class Spec(Options):
         return {name: step for name, step in self.vocabularies.items() if not step.values}
 
     def passed_through(self, inputs: Collection[str]) -> list[str]:
-        answers = self.label_sources - set(self.keep)
-        left_out = {*self.outputs, *self.omit, *answers}
-        return [name for name in inputs if name not in left_out]
+        left_out = {*self.outputs, *self._used_up}
+        return [name for name in inputs if name not in left_out and not self.omits(name)]
+
+    def omits(self, name: str) -> bool:
+        return name not in self.keep and any(rules.covers(entry, name) for entry in self.omit)
 
 
 SpecLike = Spec | Mapping[str, Any] | paths.AnyPath | None

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, cast
 
 from tfx_remap.errors import RemapError, located, show, suggest
+from tfx_remap.spec import annotations
 from tfx_remap.steps.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -20,27 +21,34 @@ def check(spec: "Spec") -> None:
     _check_vocabularies(spec)
     _check_aligned(spec)
     for name, feature in spec.outputs.items():
-        if boxes := feature.follower:
+        if step := feature.follower:
             with located(f"Feature {show(name)}"):
-                _check_boxes(spec, name, boxes)
+                _check_follower(spec, name, step)
+
+
+def covers(omitted: str, name: str) -> bool:
+    """An entry of `omit` stands for its name in any letter case, and for the fields of an object of that name."""
+    return f"{name.lower()}.".startswith(f"{omitted.lower()}.")
 
 
 def check_inputs(spec: "Spec", inputs: Collection[str]) -> None:
     """Every name in the spec must exist: a misspelt `omit` would leak a column."""
     known = {*inputs, *spec.files}
     wanted = [(f"Feature {show(name)}", source) for name in spec.features for source in spec.outputs[name].sources]
-    wanted += [(f"`{key}`", name) for key in ("omit", "keep", "drop_rows", "keep_rows") for name in getattr(spec, key)]
+    wanted += [(f"`{key}`", name) for key in ("keep", "drop_rows", "keep_rows") for name in getattr(spec, key)]
+    wanted += [("`omit`", entry) for entry in spec.omit if not any(covers(entry, name) for name in known)]
     wanted += [("`files`", source) for name, source in spec.files.items() if name not in inputs]
     for where, name in wanted:
         if name not in known:
             raise RemapError(f"{where}: there is no input {show(name)}. {suggest(name, known)}")
     outputs = {*spec.features, *(name for name in spec.outputs if name in known), *spec.passed_through(known)}
     lists = [name for group in spec.aligned for name in group]
-    images = [boxes.image for feature in spec.outputs.values() if (boxes := feature.follower)]
-    for key, names in (("labels", spec.labels), ("aligned", lists), ("augment", spec.augment), ("boxes", images)):
+    followed = [(step.kind, [step.follows]) for step in spec.steps if step.follows]
+    for key, names in (("labels", spec.labels), ("aligned", lists), ("augment", spec.augment), *followed):
         for name in names:
             if name not in outputs:
                 raise RemapError(f"`{key}`: there is no output {show(name)}. {suggest(name, outputs)}")
+    annotations.check(spec, known)
     for name in (*spec.drop_rows, *spec.keep_rows):
         if name in spec.files:
             raise RemapError(f"Rows are filtered before {show(name)} is read. Filter on its path.")
@@ -91,15 +99,23 @@ def _check_aligned(spec: "Spec") -> None:
                 )
 
 
-def _check_boxes(spec: "Spec", name: str, boxes: Any) -> None:
-    feature, image = spec.outputs[name], spec.outputs.get(boxes.image)
-    if sum(bool(step.follows) for step in feature.steps) > 1:
-        raise RemapError("it has two `boxes` steps, which would move the boxes twice. Keep one.")
-    if image and (image.follower or spec.partners(boxes.image)):
-        raise RemapError(f"`boxes` follows {show(boxes.image)}, which is not one image. Change `image`.")
-    if boxes.image in spec.labels and name not in spec.labels:
-        raise RemapError(f"it follows the label {show(boxes.image)}, which requests lack. List it under `labels` too.")
-    changes = spec.augment.get(boxes.image, [])
+def _check_follower(spec: "Spec", name: str, step: Any) -> None:
+    feature, image = spec.outputs[name], spec.outputs.get(step.image)
+    if sum(bool(other.follows) for other in feature.steps) > 1:
+        raise RemapError(f"it has two `{step.kind}` steps, which would move it twice. Keep one.")
+    if image and (image.follower or spec.partners(step.image)):
+        raise RemapError(f"`{step.kind}` follows {show(step.image)}, which is not one image. Change `image`.")
+    if step.image in spec.labels and name not in spec.labels:
+        raise RemapError(f"it follows the label {show(step.image)}, which requests lack. List it under `labels` too.")
+    moves = [change for change in spec.augment.get(step.image, []) if change.moves]
+    if not feature.is_mask:
+        _check_augmented_boxes(spec, name, step)
+    elif spec.augment.get(name, moves) != moves:
+        raise RemapError(f"a mask follows the crops and flips of {show(step.image)}. Take it out of `augment`.")
+
+
+def _check_augmented_boxes(spec: "Spec", name: str, boxes: Any) -> None:
+    feature, changes = spec.outputs[name], spec.augment.get(boxes.image, [])
     tails = {}
     if any(change.moves for change in changes):
         tails[name] = [step for step in feature.steps[feature.steps.index(boxes) + 1 :] if not step.only_removes]

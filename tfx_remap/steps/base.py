@@ -69,6 +69,9 @@ class Step(Operation):
     """Whether a row's one class id still means that class after it."""
     takes_images: ClassVar[bool] = False
     decodes_image: ClassVar[bool] = False
+    makes_mask: ClassVar[bool] = False
+    replaces_inputs: ClassVar[bool] = False
+    """Whether the several inputs that it joins are left out of the outputs."""
 
     @property
     def elementwise(self) -> bool:
@@ -98,6 +101,16 @@ class Step(Operation):
     @property
     def is_as_wide_as_ids(self) -> bool:
         """Whether its result's width is the number of ids before it."""
+        return False
+
+    @property
+    def has_integer_keys(self) -> bool:
+        """Whether it looks numbers up among whole ones only."""
+        return self.looks_up
+
+    @property
+    def reframes(self) -> bool:
+        """Whether an image's edges are elsewhere in the scene after it."""
         return False
 
     @property

@@ -63,8 +63,14 @@ class Rows:
     survivors: Survivors | None = None
     id_count: int | None = None
     """The values are ids below this number."""
+    padding_id: int | None = None
+    """The id that no value is given."""
+    one_element: bool = False
+    """Whether a fixed shape is one vector a row, rather than a list of numbers."""
     view: View | None = None
     undecoded: Undecoded | None = None
+    step_lengths: tf.Tensor | None = None
+    """For a feature list, how many elements each step had. Only one is right."""
 
     @classmethod
     def from_batch(cls, tensor: AnyTensor, at_most_one: bool = False) -> "Rows":
@@ -76,6 +82,10 @@ class Rows:
         if isinstance(tensor, tf.RaggedTensor) and None not in tensor.shape[2:]:
             values = tensor.values.to_tensor() if tensor.ragged_rank > 1 else tensor.values
             return cls(values, tf.cast(tensor.row_splits, tf.int64), at_most_one)
+        if isinstance(tensor, tf.RaggedTensor) and tensor.ragged_rank == 2 and None not in tensor.shape[3:]:
+            steps = tensor.values
+            values = steps.to_tensor(shape=[None, 1, *steps.shape[2:]])[:, 0]
+            return cls(values, tf.cast(tensor.row_splits, tf.int64), step_lengths=steps.row_lengths())
         if isinstance(tensor, tf.SparseTensor | tf.RaggedTensor):
             raise RemapError("it is a list of lists. Steps take one list a row: flatten it first.")
         return cls(tensor)
@@ -105,11 +115,11 @@ class Rows:
 
     @property
     def is_one_value(self) -> bool:
-        return not self.is_list and self.values.shape[1:].as_list() in ([], [1])
+        return not (self.is_list or self.one_element) and self.values.shape[1:].as_list() in ([], [1])
 
     @property
     def element_shape(self) -> list[Any]:
-        return self.values.shape[1 if self.is_list else 2 :].as_list()
+        return self.values.shape[1 if self.is_list or self.one_element else 2 :].as_list()
 
     @property
     def row_splits(self) -> tf.Tensor:
@@ -130,26 +140,27 @@ class Rows:
     def replace(self, **changes: Any) -> "Rows":
         return dataclasses.replace(self, **changes)
 
-    def with_values(self, values: tf.Tensor, id_count: int | None = None) -> "Rows":
+    def with_values(self, values: tf.Tensor, id_count: int | None = None, padding_id: int | None = None) -> "Rows":
         """The same rows, with a new value for each old one."""
-        return self.replace(values=values, id_count=id_count)
+        return self.replace(values=values, id_count=id_count, padding_id=padding_id)
 
     def with_vectors(self, vectors: tf.Tensor) -> "Rows":
         """The same rows, with a vector for each old value. One value a row gives [rows, width]."""
         if self.is_one_value and vectors.shape.rank == 3:
             vectors = tf.squeeze(vectors, 1)
-        return self.with_values(vectors)
+        return self.with_values(vectors).replace(one_element=self.one_element or self.is_one_value)
 
     def as_list(self) -> "Rows":
         if self.is_list:
             return self
         size = tf.shape(self.values, tf.int64)
         splits, values = tf.range(size[0] + 1), self.values
-        if values.shape.rank > 1:
+        if values.shape.rank > 1 and not self.one_element:
             splits *= size[1]
             values = tf.reshape(values, tf.concat([[size[0] * size[1]], size[2:]], 0))
             values.set_shape([None, *self.element_shape])
-        return self.replace(values=values, splits=splits, at_most_one=self.is_one_value)
+        at_most_one = self.is_one_value or self.one_element
+        return self.replace(values=values, splits=splits, at_most_one=at_most_one, one_element=False)
 
     def flattened(self) -> "Rows":
         """A list of single values."""
@@ -157,7 +168,13 @@ class Rows:
         if not rows.element_shape:
             return rows
         width = tf.reduce_prod(tf.shape(rows.values, tf.int64)[1:])
-        return Rows(tf.reshape(rows.values, [-1]), rows.splits * width, id_count=rows.id_count)
+        return Rows(
+            tf.reshape(rows.values, [-1]), rows.splits * width, id_count=rows.id_count, padding_id=rows.padding_id
+        )
+
+    def as_files(self) -> "Rows":
+        """With one string for each file: that of each row, or of each element of a list."""
+        return self.with_values(tf.reshape(self.values, [-1])) if self.is_one_value else self.flattened()
 
     def keep(self, wanted: tf.Tensor) -> "Rows":
         """Only the elements at which the flat mask `wanted` is true."""

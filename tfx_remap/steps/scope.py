@@ -10,10 +10,11 @@ import tensorflow as tf
 
 from tfx_remap.errors import RemapError
 from tfx_remap.steps.lookups import Tables
-from tfx_remap.steps.rows import Rows
+from tfx_remap.steps.rows import Rows, Survivors
+from tfx_remap.steps.vision.encodings import Encoding
 from tfx_remap.steps.vocabulary_file import VocabularyFile
 
-ProbeKind = Literal["relabel", "vocabulary", "removed", "before", "after"]
+ProbeKind = Literal["relabel", "vocabulary", "removed", "before", "after", "file_bytes"]
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,10 @@ class Trace:
     """Features that hold placeholder ids by now, on which a check would mean nothing."""
     unit_range: set[str] = field(default_factory=set)
     """Images whose pixels lie in [0, 1]."""
+    encodings: dict[str, Encoding] = field(default_factory=dict)
+    """Of the outputs that have a `store`."""
+    survivors: dict[str, Survivors] = field(default_factory=dict)
+    """What each list of boxes has left, before any padding."""
     op_scopes: dict[str, tuple[str, str]] = field(default_factory=dict)
     """The feature and step behind each TensorFlow name scope."""
 
@@ -109,6 +114,8 @@ class Scope:
             )
             return
         places = tf.where(bad)
+        if bad.shape.rank > 2:  # one pixel tells as much as thousands
+            places = tf.boolean_mask(places, places[:, 0] != tf.pad(places[:, 0], [[1, 0]], constant_values=-1)[:-1])
         values = tf.gather_nd(rows.values if shown is None else shown, places)
         if rows.is_list:
             places = tf.searchsorted(rows.row_splits[1:], places[:, 0], side="right")[:, None]

@@ -1,38 +1,61 @@
 """`boxes`: bounding boxes that follow their image."""
 
+from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 import tensorflow as tf
 
-from tfx_remap.steps.base import Step
+from tfx_remap.errors import RemapError
 from tfx_remap.steps.lists import Group
 from tfx_remap.steps.rows import Rows
 from tfx_remap.steps.scope import Scope, require
-from tfx_remap.steps.vision.following import view_for
+from tfx_remap.steps.vision.following import Follower
+
+_NUMBERS = [tf.int64, tf.float32, tf.float64]
+_NOT_NUMBERS = "Unpack or `cast` the coordinates first."
 
 
-class Boxes(Step):
-    """Moves boxes through an image's crops and resizes, clips them, and removes those left with no area."""
+class Boxes(Follower):
+    """Moves boxes through an image's crops and resizes, clips them, and removes those left with no area.
+
+    With `from`, the coordinates may come as four lists, in the order of the `format`.
+    """
 
     kind: ClassVar[str] = "boxes"
     makes_list: ClassVar[bool] = True
+    takes_several: ClassVar[bool] = True
+    replaces_inputs: ClassVar[bool] = True
 
-    image: str
     format: Literal["xyxy", "xywh", "yxyx_relative", "xyxy_relative", "cxcywh_relative"]
-
-    @property
-    def follows(self) -> str:
-        return self.image
 
     @property
     def removes(self) -> bool:
         return True
 
+    def combine(self, inputs: Sequence[Rows], scope: Scope) -> Rows:
+        if len(inputs) != 4:
+            raise RemapError(f"`from` lists {len(inputs)} inputs. List four, in the order of {self.format}.")
+        for rows in inputs:
+            require(rows, _NUMBERS, _NOT_NUMBERS)
+        lists = [rows.flattened() for rows in inputs]
+        lengths = tf.stack([rows.lengths() for rows in lists], axis=1)
+        shortest = tf.reduce_min(lengths, axis=1)
+        problem = "the four lists differ in length. Give each one value for each box."
+        scope.check_rows(shortest != tf.reduce_max(lengths, axis=1), lengths, problem)
+        coordinates = [
+            tf.cast(
+                tf.gather(rows.values, tf.ragged.range(rows.splits[:-1], rows.splits[:-1] + shortest).values),
+                tf.float32,
+            )
+            for rows in lists
+        ]
+        return self.apply(Rows.from_lengths(tf.stack(coordinates, axis=1), shortest), scope)
+
     def apply(self, rows: Rows, scope: Scope) -> Rows:
-        require(rows, [tf.int64, tf.float32, tf.float64], "Unpack or `cast` the coordinates first.")
+        require(rows, _NUMBERS, _NOT_NUMBERS)
         rows = rows.as_list() if rows.element_shape == [4] else Group(size=4).apply(rows, scope)
         rows = rows.with_values(tf.cast(rows.values, tf.float32))
-        view = view_for(rows, self.image, scope)
+        view = self.view_for(rows, scope)
         corners = self.to_corners(rows.values, view.original_size)
         valid = tf.reduce_all(tf.math.is_finite(corners), 1) & tf.reduce_all(corners[:, 2:] >= corners[:, :2], 1)
         if self.is_relative:

@@ -19,12 +19,17 @@ _JPEG_BORDER = 16
 """Colours are smoothed across blocks, so a part decodes as in the whole only this far from its edge."""
 
 
+def declared_png_pixels(encoded: tf.Tensor) -> tf.Tensor:
+    sides = headers.big_endian(tf.reshape(headers.as_bytes(headers.cut(encoded, 16, 8), 8), [-1, 2, 4]))
+    return tf.reduce_prod(tf.cast(sides, tf.float64), axis=-1)
+
+
 def declared_pixels(encoded: tf.Tensor) -> tf.Tensor:
     """The pixel count in each header, as float64, or 0 if the format is none of the four."""
     header = tf.strings.substr(tf.strings.join([tf.strings.substr(encoded, 0, 26), b"\0" * 26]), 0, 26)
 
-    def area(start: int, dtype: tf.DType, little_endian: bool) -> tf.Tensor:
-        sides = tf.io.decode_raw(tf.strings.substr(header, start, 2 * dtype.size), dtype, little_endian)
+    def area(start: int, dtype: tf.DType) -> tf.Tensor:
+        sides = tf.io.decode_raw(tf.strings.substr(header, start, 2 * dtype.size), dtype)
         return tf.abs(tf.reduce_prod(tf.cast(sides, tf.float64), axis=-1))
 
     def jpeg_area(image: tf.Tensor) -> tf.Tensor:
@@ -35,9 +40,9 @@ def declared_pixels(encoded: tf.Tensor) -> tf.Tensor:
         )
 
     pixels = tf.map_fn(jpeg_area, encoded, fn_output_signature=tf.TensorSpec([], tf.float64))
-    pixels = tf.where(starts(encoded, PNG), area(16, tf.int32, False), pixels)
-    pixels = tf.where(starts(encoded, GIF), area(6, tf.uint16, True), pixels)
-    return tf.where(starts(encoded, BMP), area(18, tf.int32, True), pixels)
+    pixels = tf.where(starts(encoded, PNG), declared_png_pixels(encoded), pixels)
+    pixels = tf.where(starts(encoded, GIF), area(6, tf.uint16), pixels)
+    return tf.where(starts(encoded, BMP), area(18, tf.int32), pixels)
 
 
 def decoders(encoded: tf.Tensor) -> tf.Tensor:

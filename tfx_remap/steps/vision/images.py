@@ -42,7 +42,8 @@ class DecodeImage(ImageStep):
         if rows.undecoded:
             raise RemapError("the image is already decoded. Remove this step.")
         require(rows, [tf.string], "It needs the bytes of an image file: see `files`.")
-        rows = rows.with_values(tf.reshape(rows.values, [-1])) if rows.is_one_value else rows.flattened()
+        rows = rows.as_files()
+        scope.probe("file_bytes", tf.strings.length(rows.values))
         pixels = image_formats.declared_pixels(rows.values)
         unreadable, too_large = pixels == 0, pixels > limits.IMAGE_PIXELS
         problem = "the value is not a JPEG, PNG, GIF or BMP image. Replace it; if it is a path, read it with `files`."
@@ -62,6 +63,10 @@ class CentralCrop(ImageStep):
 
     fraction: float = pydantic.Field(gt=0, le=1)
 
+    @property
+    def reframes(self) -> bool:
+        return self.fraction < 1
+
     def apply(self, rows: Rows, scope: Scope) -> Rows:
         if rows.undecoded:
             crops = (*rows.undecoded.crops, self.fraction)
@@ -78,6 +83,10 @@ class Resize(ImageStep):
 
     size: tuple[_Side, _Side]
     fit: Literal["stretch", "pad"] = "stretch"
+
+    @property
+    def reframes(self) -> bool:
+        return self.fit == "pad"
 
     def apply(self, rows: Rows, scope: Scope) -> Rows:
         if rows.undecoded:

@@ -30,15 +30,18 @@ def prepared(encoded: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
     TensorFlow always looks indices up in the palette, so it gets one in which each index is its own grey level.
     """
-    depth, colour_type = headers.png_depth_and_colour_type(encoded)
-    has_palette = colour_type == _PALETTE
+    has_palette = headers.png_depth_and_colour_type(encoded)[1] == _PALETTE
     header = headers.cut(encoded, 0, headers.PNG_HEADER_BYTES)
     pixels = headers.cut(encoded, headers.png_chunk_start(encoded, b"IDAT"), tf.strings.length(encoded))
-    bare = tf.strings.join([header, tf.where(has_palette, _grey_palette(), b""), pixels])
-    kinds = tf.where(colour_type % 4 == _HAS_COLOUR, _COLOUR, _GREY_8)
+    return tf.strings.join([header, tf.where(has_palette, _grey_palette(), b""), pixels]), kinds(encoded)
+
+
+def kinds(encoded: tf.Tensor) -> tf.Tensor:
+    depth, colour_type = headers.png_depth_and_colour_type(encoded)
+    found = tf.where(colour_type % 4 == _HAS_COLOUR, _COLOUR, _GREY_8)
     for bits, kind in {1: _GREY_1, 2: _GREY_2, 4: _GREY_4, 16: _GREY_16}.items():
-        kinds = tf.where((depth == bits) & ~has_palette, kind, kinds)
-    return bare, kinds
+        found = tf.where((depth == bits) & (colour_type != _PALETTE), kind, found)
+    return found
 
 
 def decode(bare: tf.Tensor, kind: tf.Tensor) -> tf.Tensor:

@@ -17,9 +17,11 @@ _REVERSED = [[0, 0], [0, 0], [0, 1], [1, 1], [1, 0], [0, 0], [0, 1], [1, 1], [1,
 
 def codes(encoded: tf.Tensor) -> tf.Tensor:
     """Each file's orientation, from 1 to 8. A file with none, or with a damaged one, is upright."""
-    blocks = _exif_blocks(encoded)
-    upright = tf.fill(tf.shape(encoded), UPRIGHT)
-    return tf.cond(tf.reduce_any(blocks != b""), lambda: _read(blocks), lambda: upright)
+    return _codes_in(tf.strings.join([_jpeg_blocks(encoded), _png_blocks(encoded)]))
+
+
+def png_codes(encoded: tf.Tensor) -> tf.Tensor:
+    return _codes_in(_png_blocks(encoded))
 
 
 def turned_upright(image: tf.Tensor, code: tf.Tensor) -> tf.Tensor:
@@ -37,17 +39,22 @@ def upright_sizes(sizes: tf.Tensor, codes: tf.Tensor) -> tf.Tensor:
     return tf.where(codes[:, None] >= _FIRST_SIDEWAYS, sizes[:, ::-1], sizes)
 
 
-def _exif_blocks(encoded: tf.Tensor) -> tf.Tensor:
+def _codes_in(blocks: tf.Tensor) -> tf.Tensor:
+    return tf.cond(tf.reduce_any(blocks != b""), lambda: _read(blocks), lambda: tf.fill(tf.shape(blocks), UPRIGHT))
+
+
+def _jpeg_blocks(encoded: tf.Tensor) -> tf.Tensor:
     """Each file's EXIF data, which is laid out as a TIFF file, or no bytes."""
     start = headers.jpeg_exif_start(encoded)
     header = cut(encoded, start, 4)
     length = tf.where(headers.starts(header, b"\xff\xe1"), big_endian(as_bytes(header, 4)[:, 2:]) - 8, 0)
-    in_jpeg = cut(encoded, start + 10, tf.maximum(length, 0))
+    return cut(encoded, start + 10, tf.maximum(length, 0))
 
+
+def _png_blocks(encoded: tf.Tensor) -> tf.Tensor:
     start = headers.png_chunk_start(encoded, b"eXIf")
     header = cut(encoded, start, 8)
-    in_png = cut(encoded, start + 8, tf.where(cut(header, 4, 4) == b"eXIf", big_endian(as_bytes(header, 4)), 0))
-    return tf.strings.join([in_jpeg, in_png])
+    return cut(encoded, start + 8, tf.where(cut(header, 4, 4) == b"eXIf", big_endian(as_bytes(header, 4)), 0))
 
 
 def _read(blocks: tf.Tensor) -> tf.Tensor:

@@ -1,15 +1,17 @@
 import pytest
+import tensorflow as tf
 from helpers import ONE_TEXT, column, plain, schema_of, write_examples
 
 from tfx_remap import RemapError, Spec, load, run
-from tfx_remap.text import mapping_files
+from tfx_remap.steps.relabel import Relabel
+from tfx_remap.text import name_lists
 
 CLEAN = {"007": "Zürich", "7": "NA", "NO": "no"}
 
 
-def read(tmp_path, name, text):
+def read(tmp_path, name, text, **options):
     (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return dict(zip(*mapping_files.read(str(tmp_path / name)), strict=True))
+    return Relabel(file=tmp_path / name, **options).entries().as_dict()
 
 
 @pytest.mark.parametrize(
@@ -35,13 +37,14 @@ def test_files_as_people_save_them(tmp_path, name, text):
     ("rows", "expected"),
     [
         ("k,v\na,1\nb,-2", {"a": 1, "b": -2}),
-        ("k,v\na,1\nb,0.5", {"a": 1, "b": 0.5}),
+        ("k,v\na,1\nb,0.5", {"a": 1.0, "b": 0.5}),
+        ("k,v\na,0.50\nb,1E-05\nc,+2", {"a": 0.5, "b": 1e-5, "c": 2.0}),
         ("k,v\na,1\nb,007", {"a": "1", "b": "007"}),
-        ("k,v,w\na,1,0.5\nb,0,1", {"a": [1, 0.5], "b": [0, 1]}),
+        ("k,v,w\na,1,0.5\nb,0,1", {"a": [1.0, 0.5], "b": [0.0, 1.0]}),
         ("k,v\na ,x", {"a ": "x", "a": "x"}),
     ],
 )
-def test_values_are_numbers_only_if_all_read_back(tmp_path, rows, expected):
+def test_values_are_numbers_only_if_all_are(tmp_path, rows, expected):
     assert repr(read(tmp_path, "m.csv", rows)) == repr(expected)
 
 
@@ -68,8 +71,16 @@ def test_values_are_numbers_only_if_all_read_back(tmp_path, rows, expected):
         ("m.csv", "", "empty"),
         ("m.csv", "k,v\nZürich,1".encode("cp1252"), "UTF-8"),
         ("m.json", "[1]", "expected keys"),
+        ("m.csv", "/m/01,heron\n/m/02,stoat", "header: false"),
+        ("m.csv", "k,v\na,1\nb,n/a\nc,3", "'n/a' is no number"),
+        ("m.json", '{"a": 1, "b": "n/a"}', "'n/a' is no number"),
+        ("m.json", '[{"label": "a", "id": 1}]', "entry 1 has no 'name'.*`key`"),
+        ("m.pbtxt", "item { id: 1 name: 'a' ", "not a label map"),
+        ("m.pbtxt", "item { id: 1 name: 'a' } item { id: 2 name: 'a' }", "mapped two ways"),
+        ("m.pbtxt", "a {" * 5000, "not a label map"),
         ("m.xlsx", "", "Save it as"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_refused_file(tmp_path, name, text, message):
     with pytest.raises(RemapError, match=f"{name}.*{message}"):
@@ -97,3 +108,98 @@ def test_large_mappings_are_assets_and_outlive_their_files(tmp_path):
         (size - 1, "k0"),
         (size - 2, "0.5"),
     ]
+
+
+PBTXT = """# pets
+item { id: 1, name: 'heron' display_name: "H\\303\\251ron" keypoints { id: 0 label: "beak" } }
+item: {
+  name: "stoat"  # a mustelid
+  id: 3
+  display_name: "Stoat"
+}
+"""
+COCO = '{"images": [], "categories": [{"id": 1, "name": "heron", "supercategory": "bird"}]}'
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "options", "expected"),
+    [
+        ("m.pbtxt", PBTXT, {}, {"heron": 1, "stoat": 3}),
+        ("m.pbtxt", PBTXT, {"key": "id", "value": "display_name"}, {"1": "Héron", "3": "Stoat"}),
+        ("m.json", COCO, {}, {"heron": 1}),
+        ("m.json", COCO, {"key": "id"}, {"1": "heron"}),
+        ("m.json", COCO, {"key": "id", "value": "supercategory"}, {"1": "bird"}),
+        ("m.json", '[{"k": "a", "rgb": [1, 2], "x": null}]', {"key": "k", "value": "rgb"}, {"a": [1, 2]}),
+        ("m.yaml", "train: images\nnames: [cat, dog]", {"key": "id"}, {"0": "cat", "1": "dog"}),
+        ("m.csv", "Id,note,name\n0,,road\n13,ok,car", {"key": "name", "value": "id"}, {"road": 0, "car": 13}),
+        ("m.csv", "k,r,note,g\na,1,x,2", {"value": ["g", "r"]}, {"a": [2, 1]}),
+        ("m.csv", "tabby,cat\npug,dog", {"header": False}, {"tabby": "cat", "pug": "dog"}),
+        ("m.csv", '1,"x, y",cat\n2,z,dog', {"header": False, "key": 3, "value": 1}, {"cat": 1, "dog": 2}),
+        ("m.csv", ",0\ncat,0\ndog,1", {"header": True}, {"cat": 0, "dog": 1}),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_label_maps_as_people_have_them(tmp_path, name, text, options, expected):
+    assert read(tmp_path, name, text, **options) == expected
+
+
+def outcome(step, values):
+    function = Spec(features={"x": {"steps": [step]}}).as_function(batched=True)
+    try:
+        return repr(plain(function({"x": tf.constant(values)})["x"]))
+    except tf.errors.InvalidArgumentError as error:
+        return "first line" if "first line" in error.message else "refused"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "options", "expected"),
+    [
+        ("m.json", '{"a": 1, "b": "x"}', {}, [b"1", b"x"]),
+        ("m.csv", "k,v\na,0.50", {"default": "none"}, [b"0.50", b"none"]),
+        ("m.csv", "k,v\na,x", {"default": 0}, [b"x", b"0"]),
+        ("m.csv", "k,v\na,0.50", {"default": 0}, [0.5, 0.0]),
+        ("m.csv", "k,v\na,1\nc,0.5", {"unknown": "keep"}, [b"1", b"b"]),
+        ("m.csv", "k,v\na,17031081403.0\nb,17031081404.0", {}, [17031081403, 17031081404]),
+        ("m.csv", "a,x\nb,y", {"header": False}, [b"x", b"y"]),
+        ("m.csv", "a,x\nb,y", {"default": "z"}, "first line"),
+        ("m.csv", "a,x\nb,y", {"default": "z", "header": True}, [b"z", b"y"]),
+    ],
+)
+def test_a_file_gives_the_same_when_it_is_inlined(tmp_path, name, text, options, expected):
+    (tmp_path / name).write_text(text)
+    step = Relabel(file=tmp_path / name, **options)
+    sent = Spec.from_text(Spec(features={"x": {"steps": [step.inlined()]}}).to_json()).steps[0]
+    assert not sent.files
+    expected = expected if isinstance(expected, str) else repr(expected)
+    assert outcome(step, ["a", "b"]) == outcome(sent, ["a", "b"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("obj.names", "\ufefftraffic light\r\n007 \r\nno\r\n\r\n"),
+        ("data.yaml", "path: x\nnc: 3\nnames: [traffic light, 007, no]"),
+        ("data.yaml", "names:\n  2: no\n  0: traffic light\n  1: '007'"),
+        ("names.json", '["traffic light", "007", "no"]'),
+    ],
+)
+def test_files_of_names(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    assert name_lists.read(str(tmp_path / name)) == ["traffic light", "007", "no"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("n.txt", "a\n\nb", "line 2 is empty"),
+        ("n.txt", "a\nb\na", "'a' is listed more than once"),
+        ("n.txt", "\n", "no names"),
+        ("n.yaml", "names: {1: a, 2: b}", "from 0"),
+        ("n.yaml", "nc: 3\nnames: [a, b]", "`nc` is 3"),
+        ("n.csv", "name\na", "header"),
+    ],
+)
+def test_refused_file_of_names(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(RemapError, match=message):
+        name_lists.read(str(tmp_path / name))

@@ -8,10 +8,15 @@ from collections.abc import Callable, Hashable
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import tensorflow as tf
 
 from tfx_remap import paths
 from tfx_remap.steps import lines
+
+Values = np.ndarray | pa.Array
+"""Flat. Text may stay in Arrow, where a million strings are not a million objects."""
 
 _LARGEST_CONSTANT = 10_000
 _LINE, _NUMBER = tf.lookup.TextFileIndex.WHOLE_LINE, tf.lookup.TextFileIndex.LINE_NUMBER
@@ -56,7 +61,7 @@ class Tables:
         initializer = functools.partial(self._from_file, path, queries.dtype, _LINE, tf.int64, _NUMBER)
         return self.once((path, default), lambda: self._table(initializer(), default)).lookup(queries)
 
-    def index(self, name: Hashable, keys: np.ndarray, queries: tf.Tensor) -> tf.Tensor:
+    def index(self, name: Hashable, keys: Values, queries: tf.Tensor) -> tf.Tensor:
         """Each query's place among the distinct `keys`, or len(keys)."""
         if self._types_only:
             return tf.zeros_like(queries, tf.int64)
@@ -65,30 +70,33 @@ class Tables:
         if len(keys) <= _LARGEST_CONSTANT:
 
             def constant() -> tf.lookup.StaticHashTable:
-                pairs = tf.lookup.KeyValueTensorInitializer(keys, np.arange(len(keys)), queries.dtype, tf.int64)
+                pairs = tf.lookup.KeyValueTensorInitializer(
+                    _in_numpy(keys), np.arange(len(keys)), queries.dtype, tf.int64
+                )
                 return self._table(pairs, len(keys))
 
             return self.once((name, queries.dtype), constant).lookup(queries)
         path, escaped = self.once((name, queries.dtype), lambda: _write_asset(keys, "mapping_keys"))
         return self.line_number(path, lines.escape_in_graph(queries) if escaped else queries, len(keys))
 
-    def gather(self, name: Hashable, values: np.ndarray, indices: tf.Tensor) -> tf.Tensor:
-        """`values[indices]`."""
-        dtype = tf.string if values.dtype == object else tf.as_dtype(values.dtype)
-        if self._types_only or values.size <= _LARGEST_CONSTANT:
-            return tf.gather(tf.constant(values[:1] if self._types_only else values, dtype), indices)
+    def gather(self, name: Hashable, values: Values, indices: tf.Tensor, width: int | None = None) -> tf.Tensor:
+        """The value at each index. With a `width`, that many values make one vector."""
+        dtype = tf.string if _is_text(values) else tf.as_dtype(values.dtype)
+        if self._types_only or len(values) <= _LARGEST_CONSTANT:
+            constant = _in_numpy(values[: width or 1] if self._types_only else values)
+            return tf.gather(tf.constant(constant.reshape([-1, width] if width else [-1]), dtype), indices)
 
         def from_file() -> tuple[tf.lookup.StaticHashTable, bool]:
             # A table file holds no floats, so they are stored as their bits.
             stored = values.astype(np.float64).view(np.int64) if dtype.is_floating else values
-            path, escaped = _write_asset(stored.ravel(), "mapping_values")
+            path, escaped = _write_asset(stored, "mapping_values")
             stored_as = tf.int64 if dtype.is_floating else dtype
             initializer = self._from_file(path, tf.int64, _NUMBER, stored_as, _LINE)
             return self._table(initializer, tf.zeros([], stored_as)), escaped
 
         table, escaped = self.once((name, "values", dtype), from_file)
-        if values.ndim == 2:
-            indices = indices[..., None] * values.shape[1] + tf.range(values.shape[1], dtype=tf.int64)
+        if width:
+            indices = indices[..., None] * width + tf.range(width, dtype=tf.int64)
         found = table.lookup(indices)
         if dtype.is_floating:
             return tf.cast(tf.bitcast(found, tf.float64), dtype)
@@ -99,11 +107,22 @@ class Tables:
         return self.resources[-1]
 
 
-def _write_asset(values: np.ndarray, name: str) -> tuple[str, bool]:
-    if values.dtype == object:
-        text, escaped = lines.join(values.tolist())
-    else:
-        text, escaped = tf.strings.reduce_join(tf.strings.as_string(values), separator="\n").numpy() + b"\n", False
+def _is_text(values: Values) -> bool:
+    return isinstance(values, pa.Array) or values.dtype == object
+
+
+def _in_numpy(values: Values) -> np.ndarray:
+    return values.cast(pa.binary()).to_numpy(zero_copy_only=False) if isinstance(values, pa.Array) else values
+
+
+def _write_asset(values: Values, name: str) -> tuple[str, bool]:
+    tokens = pa.array(values, pa.binary()) if isinstance(values, np.ndarray) and _is_text(values) else values
+    tokens = (tokens if _is_text(values) else pa.array(values).cast(pa.string())).cast(pa.binary())
+    whole = pa.ListArray.from_arrays([0, len(tokens)], tokens)
+    text, escaped = pc.binary_join(whole, pa.scalar(b"\n"))[0].as_py() + b"\n", False
+    has_empty = pc.min(pc.binary_length(tokens)).as_py() == 0
+    if has_empty or text.count(b"\n") != len(tokens) or any(odd in text for odd in (b"\r", b"\0", lines.MARKER)):
+        text, escaped = lines.join(tokens.to_pylist())
     path = os.path.join(scratch_folder(), name)
     paths.write(path, text)
     return path, escaped

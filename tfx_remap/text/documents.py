@@ -14,9 +14,10 @@ import yaml
 
 from tfx_remap import limits
 from tfx_remap.errors import RemapError, shorten, show
+from tfx_remap.text import numerals
 
 _NULLS = ("", "~", "null", "Null", "NULL")
-_DECIMAL = re.compile(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?")
+_DECIMAL = re.compile(rf"(?=.*[.eE]){numerals.NUMBER}")
 _NO_KEY = object()
 
 

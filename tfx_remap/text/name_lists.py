@@ -17,7 +17,7 @@ def read(path: str) -> list[str]:
                 "it may have a header or ids. Use `relabel: {file: ...}`, or save one name a line as .txt."
             )
         is_document = path.lower().endswith((".yaml", ".yml", ".json"))
-        names = _in_document(documents.parse(text, limits.MAPPING_ITEMS)) if is_document else _on_lines(text)
+        names = in_document(documents.parse(text, limits.MAPPING_ITEMS)) if is_document else _on_lines(text)
         if not names:
             raise RemapError("it has no names. Write one on each line.")
         if len(set(names)) < len(names):
@@ -35,7 +35,7 @@ def _on_lines(text: str) -> list[str]:
     return list(filter(None, names))
 
 
-def _in_document(document: Any) -> list[str]:
+def in_document(document: Any) -> list[str]:
     names = document.get("names") if isinstance(document, dict) else document
     if isinstance(names, dict):
         by_id = {numerals.whole(key): name for key, name in names.items()}

@@ -1,14 +1,18 @@
 """Values written in a spec, and their conversion to a feature's type."""
 
-import decimal
-from collections.abc import Mapping, Sequence
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BeforeValidator
 
 from tfx_remap.errors import RemapError, show
+from tfx_remap.text import numerals
 from tfx_remap.text.documents import DecimalText
+
+_TRUTHS = {"true": "1", "false": "0"}
 
 
 def _scalar(value: Any) -> int | float | str:
@@ -46,8 +50,12 @@ def _single_result(value: Any) -> int | float | str:
 def as_mapping(given: Any) -> dict[str, Any]:
     if not isinstance(given, Mapping):
         raise RemapError(f"expected keys with their values, like {{cat: 0}}, but got {show(given)}.")
+    return from_pairs(given.items())
+
+
+def from_pairs(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
     mapping: dict[str, Any] = {}
-    for key, value in given.items():
+    for key, value in pairs:
         if value is None:
             raise RemapError(f"the key {show(key)} has no value. Write `key: value`, with a space after the colon.")
         result = as_result(value)
@@ -55,6 +63,12 @@ def as_mapping(given: Any) -> dict[str, Any]:
         if mapping.setdefault(text, result) is not result and mapping[text] != result:
             raise RemapError(f"the key {show(key)} is mapped two ways. Keep one of them.")
     return mapping
+
+
+def first_number(results: Iterable[Any]) -> int | float | None:
+    """Among single values and vectors."""
+    flat = (item for result in results for item in (result if isinstance(result, list) else [result]))
+    return next((item for item in flat if not isinstance(item, str)), None)
 
 
 def _as_list(value: Any) -> Any:
@@ -75,7 +89,10 @@ def convert(values: Sequence[Any], dtype: Any) -> np.ndarray:
     if np.issubdtype(dtype, np.integer):
         typed = {value: _integer(value) for value in dict.fromkeys(values)}
         return np.fromiter(map(typed.__getitem__, values), np.int64, len(values))
-    exact = np.array([_real(value) for value in values], np.float64)
+    return as_floats(np.array([_real(value) for value in values], np.float64), dtype)
+
+
+def as_floats(exact: np.ndarray, dtype: Any) -> np.ndarray:
     with np.errstate(over="ignore"):
         rounded = exact.astype(dtype)
     lost = np.isinf(rounded) & ~np.isinf(exact)
@@ -85,26 +102,25 @@ def convert(values: Sequence[Any], dtype: Any) -> np.ndarray:
 
 
 def _integer(value: Any) -> int:
-    try:
-        number = value if isinstance(value, int) else int(str(value))
-    except ValueError:
-        try:
-            number = decimal.Decimal(str({"true": 1, "false": 0}.get(value, value)))  # type: ignore[assignment]
-            if number != round(number, 0):
-                raise decimal.InvalidOperation
-        except decimal.InvalidOperation:
-            raise RemapError(
-                f"{show(value)} is not an integer, but the feature holds integers. Correct it, or `cast` the feature."
-            ) from None
-    if not -(2**63) <= number < 2**63:
+    text = _TRUTHS.get(str(value).lower(), str(value))
+    if (number := numerals.whole(text)) is not None:
+        return number
+    if _is_number(text) and 2**63 <= abs(float(text)) < math.inf:
         raise RemapError(f"{show(value)} does not fit in int64. Use a smaller number, or quote it as text.")
-    return int(number)
+    raise RemapError(
+        f"{show(value)} is not an integer, but the feature holds integers. Correct it, or `cast` the feature."
+    )
 
 
 def _real(value: Any) -> float:
-    try:
-        return float(value)
-    except (ValueError, OverflowError):
+    if isinstance(value, float):
+        return value
+    if not _is_number(text := str(value)) and text.lower() != "nan":
         raise RemapError(
             f"{show(value)} is not a number, but the feature holds floats. Correct it, or `cast` the feature."
-        ) from None
+        )
+    return float(text)
+
+
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(numerals.NUMBER, text.strip()))

@@ -1,0 +1,187 @@
+"""A mapping in a CSV or TSV file. It is read in whole columns, since a loop over a million lines takes seconds."""
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfx_remap.errors import RemapError, show, suggest
+from tfx_remap.text import delimited, numerals
+from tfx_remap.text.entries import Entries, numbers_in
+
+Column = str | int
+"""A name in the header, or a number counted from 1."""
+
+_SWAPPED_HEADERS = (("to", "from"), ("value", "key"), ("new", "old"))
+_SURE_HEADERS = (("from", "to"), ("key", "value"), ("old", "new"))
+
+
+@dataclass(frozen=True)
+class _Table:
+    columns: list[pa.StringArray]
+    lines: np.ndarray
+
+    def where(self, wanted: np.ndarray) -> "_Table":
+        return self if wanted.all() else _Table([c.filter(pa.array(wanted)) for c in self.columns], self.lines[wanted])
+
+
+def parse(text: str, key: Column | None, value: Sequence[Column], header: bool | None) -> Entries:
+    """`header` is None where the spec does not say. The first row is then one, unless it looks like an entry."""
+    layout = delimited.find_layout(text)
+    names = layout.header[: max((i + 1 for i, name in enumerate(layout.header) if name), default=0)]
+    if len(names) < 2:
+        raise RemapError(
+            "it needs two columns, key then value, separated by a comma, semicolon or tab. "
+            "For a list of names, use `vocabulary: {file: ...}`."
+        )
+    picked = _pick(names if header is not False else [""] * len(names), key, value)
+    table = _filled(*_rows(text, layout), picked, len(names), layout)
+    names = [names[place] for place in picked]
+    if header is not False:
+        table = table.where(~np.logical_and.reduce(list(map(_equals, table.columns, names))))
+    keys, *cells = table.columns
+    cells = [pc.utf8_trim_whitespace(column) for column in cells]
+    is_unsure = header is None and not any(isinstance(column, str) for column in (key, *value))
+    if is_unsure and len(keys):
+        _require_header(names, keys, cells[0], layout.header_end)
+    texts, numbers, width = _values(names[1:], cells)
+    kept, keys = _distinct(keys, texts if numbers is None else numbers, table.lines, len(cells))
+    if kept is not None:
+        texts, numbers = texts.take(kept), None if numbers is None else numbers[kept]
+    could_be_entry = numbers is None or names[1] in numerals.MISSING
+    is_doubtful = is_unsure and could_be_entry and names[0] and _lower_pair(names) not in _SURE_HEADERS
+    return Entries(keys, texts, numbers, width, names[0] if is_doubtful and not _equals(keys, names[0]).any() else None)
+
+
+def _pick(names: list[str], key: Column | None, value: Sequence[Column]) -> list[int]:
+    """The key's place, then those of the values. What is not named is the first column left, and then the rest."""
+
+    def place(column: Column) -> int:
+        if isinstance(column, int):
+            if not 1 <= column <= len(names):
+                raise RemapError(f"it has no column {column}. Count its {len(names)} columns from 1.")
+            return column - 1
+        if not any(names):
+            raise RemapError(f"with `header: false`, no column is named {show(column)}. Give its number, from 1.")
+        places = [i for i, name in enumerate(names) if name == column]
+        places = places or [i for i, name in enumerate(names) if name.lower() == column.lower()]
+        if len(places) > 1:
+            raise RemapError(f"it has several columns named {show(column)}. Give the number of one, from 1.")
+        if not places:
+            raise RemapError(f"it has no column {show(column)}. {suggest(column, names)}")
+        return places[0]
+
+    values = list(map(place, value))
+    first = next((i for i in range(len(names)) if i not in values), 0) if key is None else place(key)
+    return [first, *(values or [i for i in range(len(names)) if i != first])]
+
+
+def _rows(text: str, layout: delimited.Layout) -> tuple[pa.ListArray, np.ndarray]:
+    """The cells of every row from the header on, and the line on which each row ends."""
+    if '"' in text:
+        reader = delimited.reader(text, layout.separator, strict=True)
+        try:
+            numbered = [(reader.line_num, row) for row in reader if reader.line_num >= layout.header_end]
+        except csv.Error as error:
+            raise RemapError(f"line {reader.line_num}: {error}. Check its quotes.") from None
+        return pa.array([row for _, row in numbered], pa.list_(pa.string())), np.array([line for line, _ in numbered])
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    lines = pc.split_pattern(pa.array([text.rstrip("\n")]), "\n").flatten()[layout.header_end - 1 :]
+    rows = pc.split_pattern(lines, layout.separator)
+    if " " in text:
+        rows = pa.ListArray.from_arrays(rows.offsets, pc.utf8_ltrim(rows.values, " "))
+    return rows, np.arange(len(rows)) + layout.header_end
+
+
+def _filled(rows: pa.ListArray, lines: np.ndarray, picked: list[int], width: int, layout: delimited.Layout) -> _Table:
+    """The picked columns of the rows that are not empty."""
+    ends, cells = rows.offsets.to_numpy(), rows.values
+    starts, sizes = ends[:-1], np.diff(ends)
+    is_filled = np.append(pc.binary_length(pc.utf8_trim_whitespace(cells)).to_numpy() > 0, False)
+    filled_before = np.concatenate([[0], np.cumsum(is_filled, dtype=np.int32)])
+    is_empty = filled_before[ends[1:]] == filled_before[starts]
+    is_whole = (sizes > max(picked)) & (filled_before[ends[1:]] == filled_before[starts + np.minimum(sizes, width)])
+    for place in picked[1:]:
+        is_whole &= is_filled[np.minimum(starts + place, len(cells))]
+    if (broken := np.flatnonzero(~is_whole & ~is_empty)).size:
+        raise RemapError(
+            f"line {lines[broken[0]]} does not have {width} filled columns, as line {layout.header_end} does. Give "
+            f"{show(cells[starts[broken[0]]].as_py())} its value, quote text that holds {show(layout.separator)}, "
+            "or remove the line."
+        )
+    return _Table([cells.take(starts[is_whole] + place) for place in picked], lines[is_whole])
+
+
+def _equals(column: pa.StringArray, name: str) -> np.ndarray:
+    return pc.equal(pc.utf8_trim_whitespace(column), name).to_numpy(zero_copy_only=False)
+
+
+def _lower_pair(names: list[str]) -> tuple[str, str]:
+    return names[0].lower(), names[1].lower()
+
+
+def _require_header(names: list[str], keys: pa.StringArray, values: pa.StringArray, line: int) -> None:
+    """A missing header would swallow an entry, and a title taken for one would add an entry."""
+    has_digits_as_keys_do = re.search(r"\d", names[0]) and _shape(names[0]) in map(_shape, keys[:100].to_pylist())
+    has_number = any(re.fullmatch(numerals.NUMBER, name) for name in names[:2])
+    if has_number or has_digits_as_keys_do or _equals(values, names[1]).any():
+        raise RemapError(
+            f"line {line} looks like an entry. If it is one, set `header: false`, and otherwise `header: true`."
+        )
+    if _lower_pair(names) in _SWAPPED_HEADERS:
+        raise RemapError(
+            f"its first column is {show(names[0])}, but the key comes first. Swap the columns, or name the `key`."
+        )
+    first, *rest = values[:1000].to_pylist()
+    starts_with_word = re.match(r"[^\W\d]", first) and first not in numerals.MISSING and numerals.number(first) is None
+    if starts_with_word and len(rest) > 1 and all(numerals.number(cell) is not None for cell in rest):
+        raise RemapError(
+            f"{show(keys[0].as_py())} is the only entry with no number, so it may be the header below a title on line "
+            f"{line}. Remove the title, or set `header: true`."
+        )
+
+
+def _shape(key: str) -> str:
+    return re.sub(r"[^\W_]+", "a", key) if re.search(r"\d", key) else ""
+
+
+def _values(names: list[str], cells: list[pa.StringArray]) -> tuple[pa.StringArray, np.ndarray | None, int | None]:
+    if len(cells) == 1:
+        return cells[0], numbers_in(cells[0]), None
+    numbers = list(map(numbers_in, cells))
+    for name, column in zip(names, numbers, strict=True):
+        if column is None:  # a column of remarks would turn every value into a vector
+            raise RemapError(
+                f"its values are in several columns, which make a vector, but {show(name)} does not hold numbers. "
+                "Name the columns to use with `key` and `value`."
+            )
+    by_row = np.arange(len(cells) * len(cells[0])).reshape(len(cells), -1).T.ravel()
+    return pa.concat_arrays(cells).take(by_row), np.stack(numbers, axis=1).ravel(), len(cells)  # type: ignore[arg-type]
+
+
+def _distinct(
+    keys: pa.StringArray, values: pa.StringArray | np.ndarray, lines: np.ndarray, width: int
+) -> tuple[np.ndarray | None, pa.StringArray]:
+    """The places of the values to keep, or None for all, and their keys."""
+    trimmed = pc.utf8_trim_whitespace(keys)
+    encoded = keys.dictionary_encode()
+    if len(encoded.dictionary) == len(keys) and trimmed.equals(keys):
+        return None, keys
+    which = encoded.indices.to_numpy()
+    first = np.unique(which, return_index=True)[1]
+    compared = values if isinstance(values, np.ndarray) else values.dictionary_encode().indices.to_numpy()
+    compared = compared.reshape(-1, width)
+    if (differing := np.flatnonzero((compared != compared[first[which]]).any(axis=1))).size:
+        places = " and ".join(map(str, lines[which == which[differing[0]]][:5]))
+        raise RemapError(
+            f"the key {show(keys[differing[0]].as_py())} is mapped two ways, on lines {places}. Keep one of them."
+        )
+    # Spaces around a key may be the typist's or the data's own, so both spellings match.
+    spellings = pa.concat_arrays([keys, trimmed]).dictionary_encode()
+    rows = np.unique(spellings.indices.to_numpy(), return_index=True)[1] % len(keys)
+    return (rows[:, None] * width + np.arange(width)).ravel(), spellings.dictionary

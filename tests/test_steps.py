@@ -10,6 +10,11 @@ from helpers import plain, spec_of
 from tfx_remap import RemapError, Spec
 
 NAN = float("nan")
+HOLLOW = tf.make_tensor_proto(0, tf.int32, [2**30]).SerializeToString()  # a few bytes that claim 4 GB
+
+
+def serialized(values):
+    return tf.io.serialize_tensor(values).numpy()
 
 
 def apply(steps, rows):
@@ -62,6 +67,21 @@ def apply_by_row(steps, rows):
         ("cast: {to: float32}", ["1e3", ".5", "-inf"], [1000, 0.5, -np.inf]),
         ("cast: {to: string}", [1e-7, 0.1, 16777216.0], [b"1e-07", b"0.1", b"16777216"]),
         ("path_part: {index: -2}", ["a/ants/1.jpg", "..\\t\\bees\\2", "x//./3"], [b"ants", b"bees", b"x"]),
+        (
+            "clean_text: {lower: true}",
+            [["A\0B\0", "C"], ["\0", "\1\3\0É"]],
+            [[b"a\0b\0", b"c"], [b"\0", "\1\3\0é".encode()]],
+        ),
+        (r"replace: {pattern: '<.*?>|(\d)', by: '\1\1'}", ["<b>é</b>7", ""], ["é77".encode(), b""]),
+        ("replace: {pattern: 007, by: 1.10}", ["a007"], [b"a1.10"]),
+        ("strip: {keep_last: 2}", [[1, 2, 3], [], [4]], [[2, 3], [], [4]]),
+        ("strip: {keep_first: 2}", [[1, 2, 3], [], [4]], [[1, 2], [], [4]]),
+        ("pad: {length: 2, value: 0, side: left, truncate: true}", [[1, 2, 3], [], [4]], [[1, 2], [0, 0], [0, 4]]),
+        ("one_hot: {depth: 2}, pad: {length: 1, value: 0}", [1, 0], [[[0, 1]], [[1, 0]]]),
+        ("one_hot: {depth: 3}, group: {size: 1}, strip: {indices: [0]}", [1, 0], [[[1], [0]], [[0], [0]]]),
+        ("parse_tensor: {dtype: bool}", [serialized([True, False]), serialized(True)], [[1, 0], [1]]),
+        ("parse_tensor: {dtype: string}", [serialized([["a", ""]]), serialized("b")], [[b"a", b""], [b"b"]]),
+        ("parse_tensor: {dtype: int32}, strip: {keep_last: 1}", [serialized(range(70_000))], [[69_999]]),
         ("path_part: {index: 0}", [["/a/b", "c"], []], [[b"a", b"c"], []]),
     ],
 )
@@ -91,6 +111,18 @@ def test_result(steps, rows, expected):
             ("cast: {to: float32}", [value], "cannot hold")
             for value in [2**24 + 1, "16777217", "1e99", "1e999", "1e-99", "1,5"]
         ),
+        *(
+            ("parse_tensor: {dtype: int32}", [serialized([1]), value], "whole int32 tensor")
+            for value in [
+                b"",
+                b"\x08\x03\x12",
+                serialized([1.0]),
+                serialized([1, 2])[:-4],
+                serialized([1]) + b"more",
+                HOLLOW,
+            ]
+        ),
+        ("parse_tensor: {dtype: string}", [HOLLOW.replace(b"\x08\x03", b"\x08\x07")], "whole string tensor"),
         ("path_part: {index: -2}", ["a/b", "stray.jpg"], "stray.jpg"),
     ],
 )
@@ -111,6 +143,11 @@ def test_bad_row(steps, rows, message):
         ("vocabulary: {values: [1, 01]}", [1], "twice"),
         ("one_hot", [1], "depth"),
         ("one_hot: {depth: 2}", ["a"], "vocabulary"),
+        ("pad: {length: 2}", [[1]], "needs a `value`"),
+        ("one_hot: {depth: 2}, strip: {indices: [0]}", [1], "one vector"),
+        ("replace: {pattern: '(?=a)'}", ["a"], "not an RE2 pattern"),
+        (r"replace: {pattern: a, by: '\1'}", ["a"], "names a group"),
+        (r"replace: {pattern: a, by: '\n'}", ["a"], "backslash"),
         ("split", [1], "takes string"),
         ("pad: {length: 2, value: x}", [[1]], "not an integer"),
         ("decode_raw: {dtype: float64}", [b""], "cast"),

@@ -62,7 +62,9 @@ class MultiHot(_Encoding):
 
     def apply(self, rows: Rows, scope: Scope) -> Rows:
         rows, depth = self._ids(rows.flattened(), scope)
-        in_range = (rows.values >= 0) & (rows.values < depth)
-        places = tf.stack([rows.owners(), tf.where(in_range, rows.values, 0)], axis=1)
-        counts = tf.scatter_nd(places, tf.cast(in_range, tf.float32), [count(rows.splits) - 1, depth])
+        marked = (rows.values >= 0) & (rows.values < depth)
+        if rows.padding_id is not None:
+            marked &= rows.values != rows.padding_id
+        places = tf.stack([rows.owners(), tf.where(marked, rows.values, 0)], axis=1)
+        counts = tf.scatter_nd(places, tf.cast(marked, tf.float32), [count(rows.splits) - 1, depth])
         return Rows(tf.ensure_shape(tf.minimum(counts, 1.0), [None, depth]))

@@ -1,7 +1,7 @@
 """Steps that change which elements a row has: `strip`, `group`, `pad` and `fill_missing`."""
 
 import math
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import pydantic
@@ -28,11 +28,16 @@ class Strip(Step):
     start: _Position | None = pydantic.Field(default=None, ge=0)
     indices: list[_Position] | None = None
     values: scalars.Scalars | None = None
+    keep_first: _Position | None = pydantic.Field(default=None, ge=1)
+    keep_last: _Position | None = pydantic.Field(default=None, ge=1)
 
     @pydantic.model_validator(mode="after")
     def _options_agree(self) -> "Strip":
-        if sum(map(bool, (self.every, self.indices, self.values))) != 1:
-            raise RemapError("give exactly one of `every`, `indices` and `values`. Use two steps for two of them.")
+        if sum(map(bool, (self.every, self.indices, self.values, self.keep_first, self.keep_last))) != 1:
+            raise RemapError(
+                "give exactly one of `every`, `indices`, `values`, `keep_first` and `keep_last`. "
+                "Use two steps for two of them."
+            )
         if self.start is not None and not self.every:
             raise RemapError("`start` goes with `every`. Remove it.")
         return self
@@ -49,17 +54,25 @@ class Strip(Step):
             keys = keys[np.unique(float_bits(keys) if rows.dtype.is_floating else keys, return_index=True)[1]]
             index = scope.trace.tables.index((scope.feature, scope.step), keys, listed.values)
             return scope.keep(listed, index == len(keys))
+        if listed.at_most_one and listed.element_shape:
+            raise RemapError(
+                "each row is one vector, so it could remove either the vector or some of its numbers. Move it before "
+                "the step that made the vector, or put `group: {size: 1}` before it to remove numbers."
+            )
         result = scope.keep(listed, self._wanted(listed))
         length = None if rows.is_list or rows.values.shape.rank < 2 else rows.values.shape[1]
         if length is None or None in rows.element_shape or not (left := self._left_of(length)):
             return result
-        return Rows(tf.reshape(result.values, [-1, left, *rows.element_shape]), id_count=rows.id_count)
+        values = tf.reshape(result.values, [-1, left, *rows.element_shape])
+        return Rows(values, id_count=rows.id_count, padding_id=rows.padding_id)
 
     @property
     def _first(self) -> int:
         return (self.every or 1) - 1 if self.start is None else self.start
 
     def _left_of(self, length: int) -> int:
+        if most := self.keep_first or self.keep_last:
+            return min(length, most)
         if self.indices:
             return length - len({index % length for index in self.indices if -length <= index < length})
         return length - len(range(self._first, length, self.every or 1))
@@ -67,6 +80,10 @@ class Strip(Step):
     def _wanted(self, rows: Rows) -> tf.Tensor:
         """Decides once for each position, so that an element costs one gather."""
         positions, lengths = rows.positions(), tf.cast(rows.lengths(), tf.int32)
+        if self.keep_first:
+            return positions < self.keep_first
+        if self.keep_last:
+            return tf.ragged.range(-lengths, 0).values >= -self.keep_last
         longest = tf.maximum(tf.reduce_max(lengths), 0)
         if not self.indices:
             offsets = tf.range(longest) - self._first
@@ -107,7 +124,8 @@ class Pad(Step):
     fixes_length: ClassVar[bool] = True
 
     length: int = pydantic.Field(ge=1, le=limits.PAD_LENGTH)
-    value: scalars.Scalar
+    value: scalars.Scalar | None = None
+    side: Literal["right", "left"] = "right"
     truncate: bool = False
 
     @property
@@ -126,7 +144,16 @@ class Pad(Step):
             lengths = rows.lengths()
             problem = f"the row has more than {self.length} elements. Raise `length`, or set `truncate: true`."
             scope.check_rows(lengths > self.length, lengths, problem)
-        return Rows(padded(rows, self.length, self.value), id_count=_id_count(rows, self.value))
+        value = rows.padding_id if self.value is None else self.value
+        if value is None:
+            raise RemapError("it needs a `value`. Give one, or set `padding: true` in a `vocabulary` before it.")
+        id_count = _id_count(rows, value)
+        padding_id = rows.padding_id if id_count else None
+        return Rows(padded(rows, self.length, value, self.side), id_count=id_count, padding_id=padding_id)
+
+    def trim(self, rows: Rows, scope: Scope) -> Rows:
+        rows = rows.as_list()
+        return scope.keep(rows, rows.positions() < self.length)
 
 
 class FillMissing(Step):
@@ -155,14 +182,23 @@ class FillMissing(Step):
         return Rows(values, places.row_splits, id_count=_id_count(rows, self.value))
 
 
-def padded(rows: Rows, length: int, value: Any) -> tf.Tensor:
-    return rows.to_batch().to_tensor(_filler(rows, value), shape=[None, length, *rows.element_shape])
+def padded(rows: Rows, length: int, value: Any, side: str = "right") -> tf.Tensor:
+    """A longer row keeps its first elements, on either side."""
+    filler = _filler(rows, value)
+    if side == "right":
+        return rows.to_batch().to_tensor(filler, shape=[None, length, *rows.element_shape])
+    gaps = tf.maximum(length - rows.lengths(), 0)
+    positions = tf.range(length, dtype=tf.int64) - gaps[:, None]
+    places = tf.where(positions < 0, count(rows.values), positions + rows.row_splits[:-1, None])
+    extra = tf.fill(tf.concat([[1], tf.shape(rows.values)[1:]], 0), filler)
+    return tf.ensure_shape(tf.gather(tf.concat([rows.values, extra], 0), places), [None, length, *rows.element_shape])
 
 
 def only_value(rows: Rows, value: Any) -> Rows:
     """A list of at most one element as a fixed shape: that of a feature which is never missing."""
     dense = padded(rows, 1, value)
-    return Rows(tf.squeeze(dense, 1) if rows.element_shape else dense, id_count=rows.id_count, view=rows.view)
+    values, is_vector = (tf.squeeze(dense, 1), True) if rows.element_shape else (dense, False)
+    return Rows(values, id_count=rows.id_count, padding_id=rows.padding_id, view=rows.view, one_element=is_vector)
 
 
 def _filler(rows: Rows, value: Any) -> tf.Tensor:

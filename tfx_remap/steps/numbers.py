@@ -1,16 +1,22 @@
-"""Steps that change a value's type: `decode_raw` and `cast`."""
+"""Steps that change a value's type: `decode_raw`, `parse_tensor` and `cast`."""
 
 from typing import ClassVar, Literal
 
 import tensorflow as tf
 
+from tfx_remap.steps import tensor_protos
 from tfx_remap.steps.base import Step
 from tfx_remap.steps.rows import Rows
 from tfx_remap.steps.scope import Scope, require
+from tfx_remap.text import numerals
 
 _INTEGER = r"\s*[-+]?0*(\d{0,18})(\d)(\.0*)?\s*"
-_REAL = r"(?i)\s*[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)\s*"
+_REAL = rf"\s*({numerals.NUMBER}|[-+]?(?i:nan))\s*"
 _LONGEST_NUMBER = 30  # TensorFlow's parser refuses longer text
+
+_NumberType = Literal[
+    "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "float32", "float64"
+]
 
 
 class DecodeRaw(Step):
@@ -19,9 +25,7 @@ class DecodeRaw(Step):
     kind: ClassVar[str] = "decode_raw"
     makes_list: ClassVar[bool] = True
 
-    dtype: Literal[
-        "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "float32", "float64"
-    ]
+    dtype: _NumberType
     big_endian: bool = False
 
     def apply(self, rows: Rows, scope: Scope) -> Rows:
@@ -40,6 +44,30 @@ class DecodeRaw(Step):
         if dtype == tf.uint64:
             scope.check(result, values < 0, "the value does not fit in int64.", shown=tf.bitcast(values, tf.uint64))
         return result.with_values(result.values % 2**32) if dtype == tf.uint32 else result
+
+
+class ParseTensor(Step):
+    """Reads what `tf.io.serialize_tensor` wrote, as a flat list: the bytes of [[1, 2], [3, 4]] -> [1, 2, 3, 4]."""
+
+    kind: ClassVar[str] = "parse_tensor"
+    makes_list: ClassVar[bool] = True
+
+    dtype: Literal[_NumberType, "bool", "string"]
+
+    def apply(self, rows: Rows, scope: Scope) -> Rows:
+        require(rows, [tf.string], "It unpacks bytes: remove it, or change `from`.")
+        rows = rows.flattened()
+        if self.dtype == "string":
+            texts, valid = tensor_protos.texts(rows.values)
+            self._check(rows, valid, scope)
+            return Rows(texts.values, tf.gather(texts.splits, rows.splits))
+        contents, valid = tensor_protos.contents(rows.values, tf.as_dtype(self.dtype))
+        self._check(rows, valid, scope)
+        return DecodeRaw(dtype="uint8" if self.dtype == "bool" else self.dtype).apply(rows.with_values(contents), scope)
+
+    def _check(self, rows: Rows, valid: tf.Tensor, scope: Scope) -> None:
+        problem = f"the value is not a whole {self.dtype} tensor in serialized form. Check `dtype`, or correct the row."
+        scope.check(rows, ~valid, problem)
 
 
 class Cast(Step):

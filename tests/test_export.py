@@ -17,6 +17,8 @@ features:
   Tags: {from: Tag list, steps: [vocabulary: {unknown: error}, multi_hot]}
   image: {steps: [decode_image, resize: {size: [1, 1]}]}
   ids: {steps: [strip: {values: [0]}]}
+  size_id: {from: size, steps: [vocabulary]}
+  padded: {from: size, steps: [vocabulary, pad: {length: 2, value: -1}]}
   unused: {steps: [relabel: {mapping: {a: 1}}]}
 labels: [kind]
 """)
@@ -124,6 +126,12 @@ def test_a_list_feeds_a_dense_input_only_at_its_length(root, tmp_path):
         loaded.signatures["serving_default"](examples=tf.constant([serialize({"ids": [1, 2, 3, 4]}), b""]))
 
 
+def embedding(rows, package=keras, name="size_id", width=1):
+    given = package.Input([width], name=name, dtype="int64")
+    inner = package.Sequential([package.layers.Embedding(rows, 2), package.layers.GlobalAveragePooling1D()])
+    return package.Model(given, inner(given))
+
+
 def single(name, shape):
     given = keras.Input(shape, name=name)
     return keras.Model(given, keras.layers.Identity()(given))
@@ -138,6 +146,8 @@ def single(name, shape):
         (lambda: single("size", [3]), "3 score.*2 ids"),
         (lambda: model_of(keras, size=4), r"shape \(4,\)"),
         (lambda: model_of(keras, units=1), "threshold"),
+        (lambda: embedding(2), "'size_id' has ids up to 2.*3 rows"),
+        (lambda: embedding(2, tf_keras, "padded", 2), "'padded' has ids up to 2"),
         (object, "Keras model"),
     ],
 )

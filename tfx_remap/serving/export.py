@@ -3,7 +3,6 @@
 import contextlib
 import io
 import os
-import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -17,6 +16,7 @@ from tfx_remap.graph.raw_schema import SCHEMA_FILE
 from tfx_remap.serving import dataset, requests
 from tfx_remap.serving.models import Model
 from tfx_remap.serving.names import ClassNames
+from tfx_remap.serving.tensor_requests import WITH_LENGTHS, TensorRequests
 from tfx_remap.steps.rows import AnyTensor, Rows
 from tfx_remap.steps.vocabulary_file import VocabularyFile
 
@@ -27,6 +27,7 @@ _EXAMPLES = [tf.TensorSpec([None], tf.string, name="examples")]
 
 def write(graph: TransformGraph, keras_model: Any, path: str, threshold: float | None, overwrite: bool) -> None:
     model = Model(keras_model, graph)
+    model.check_ids()
     publishing.check_target(path, ["saved_model.pb"], overwrite, ())
     archive = model.keras.export.ExportArchive()
     archive.track(keras_model)
@@ -51,7 +52,6 @@ class _Signatures:
 
     def all(self) -> dict[str, tuple[Callable[..., Any], list[tf.TensorSpec]]]:
         graph, used = self._graph, self._model.input_names
-        inputs = sorted(graph.saved.inputs_of(used))
         fixed = {name: f for name, f in graph.stored_features.items() if isinstance(f, tf.io.FixedLenFeature)}
         # Evaluator needs the labels, and may slice on any feature that has one value.
         evaluated = [name for name, f in fixed.items() if name in graph.spec.labels or f.shape in ([], [1])] or used
@@ -61,31 +61,17 @@ class _Signatures:
             "transformed_examples": (lambda examples: self._predict(dataset.parse(graph, examples, used)), _EXAMPLES),
             "model_inputs": (lambda examples: _plain(self._from_examples(examples, used)), _EXAMPLES),
         }
-        keys = [re.sub(r"[^A-Za-z0-9_]", "_", name).strip("_") or "input" for name in inputs]  # all a signature allows
-        keys = [key if keys.count(key) == 1 else f"{key}_{i}" for i, key in enumerate(keys)]
-        plain = [self._plain_spec(name, key) for name, key in zip(inputs, keys, strict=True)]
-        if None not in plain:
-            # Not named "predict", which Evaluator would pick over serving_default.
-            signatures["tensors"] = (lambda *tensors: self._predict(self._from_tensors(inputs, tensors)), plain)
+        # Neither is named "predict", which Evaluator would pick over serving_default.
+        for name, with_lengths in {"tensors": False, WITH_LENGTHS: True}.items():
+            if (plain := TensorRequests(graph, used, with_lengths)).is_possible:
+                signatures[name] = (self._answering(plain), plain.signature)
         return signatures
 
-    def _plain_spec(self, name: str, key: str) -> tf.TensorSpec | None:
-        spec = self._graph.saved.input_specs[name]
-        if isinstance(spec, tf.TensorSpec):
-            return tf.TensorSpec([None] if spec.shape[1:] == [1] else spec.shape, spec.dtype, key)
-        is_list = spec.shape.rank == 2 and not isinstance(self._graph.raw_schema.features[name], tf.io.SparseFeature)
-        return tf.TensorSpec([None, None], spec.dtype, key) if is_list else None
-
-    def _from_tensors(self, names: list[str], tensors: tuple[tf.Tensor, ...]) -> dict[str, AnyTensor]:
-        specs = self._graph.saved.input_specs
-        inputs = {
-            name: requests.fit(name, t, specs[name], batched=True) for name, t in zip(names, tensors, strict=True)
-        }
-        return requests.run(self._graph, inputs, self._model.input_names)
+    def _answering(self, plain: TensorRequests) -> Callable[..., dict[str, tf.Tensor]]:
+        return lambda *tensors: self._predict(plain.transform(tensors))
 
     def _from_examples(self, examples: tf.Tensor, outputs: Collection[str]) -> dict[str, AnyTensor]:
-        features = self._graph.raw_schema.features
-        inputs = tf.io.parse_example(examples, {name: features[name] for name in self._graph.saved.inputs_of(outputs)})
+        inputs = self._graph.raw_schema.parse(examples, sorted(self._graph.saved.inputs_of(outputs)))
         return requests.run(self._graph, inputs, outputs)
 
     def _predict(self, features: Mapping[str, AnyTensor]) -> dict[str, tf.Tensor]:

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
+import tensorflow_transform as tft
 
 from tfx_remap.errors import RemapError, show, suggest
 from tfx_remap.graph.folder import TransformGraph
-from tfx_remap.serving import requests
+from tfx_remap.serving import dataset, requests
 from tfx_remap.steps.rows import AnyTensor
 
 
@@ -21,6 +22,7 @@ class Model:
                 "export takes a Keras model built on keras.Input layers, each named after an output of the spec."
             )
         self.keras, self.model = importlib.import_module(package), model
+        self._graph = graph
         self._structure = model.input if hasattr(model, "input") else model.inputs[0]
         keys = self._structure if isinstance(self._structure, Mapping) else None
         # tf.nest orders a dict by its keys.
@@ -42,6 +44,27 @@ class Model:
         flat = tf.nest.flatten(outputs)
         return {"scores": flat[0]} if len(flat) == 1 else dict(zip(self.model.output_names, flat, strict=True))
 
+    def check_ids(self) -> None:
+        """Tries each input's highest id, which finds an embedding that is too small however deep it lies."""
+        highest = {name: id for name, id in _highest_ids(self._graph).items() if name in self.input_names}
+        if not highest or self._takes(highest) or not self._takes({}):
+            return
+        name = next((name for name in highest if not self._takes({name: highest[name]})), next(iter(highest)))
+        raise RemapError(
+            f"{show(name)} has ids up to {highest[name]}, but the model fails on that id. "
+            f"Give its embedding {highest[name] + 1} rows, and train it on this graph's examples."
+        )
+
+    def _takes(self, ids: Mapping[str, int]) -> bool:
+        specs = dataset.output_specs(self._graph)
+        try:
+            with tf.device("CPU"):  # a GPU answers an id that is out of range with zeros
+                inputs = zip(self.input_names, self._inputs, strict=True)
+                self({name: _one_row(specs[name], declared, ids.get(name)) for name, declared in inputs})
+        except (tf.errors.OpError, ValueError, TypeError, RemapError):
+            return False
+        return True
+
     def threshold(self) -> float | None:
         """Where one output unit crosses from class 0 to class 1, if the model says."""
         activation = getattr(self.model.layers[-1], "activation", None)
@@ -49,6 +72,28 @@ class Model:
             return 0.5
         loss = getattr(self.model, "loss", None)
         return 0.0 if hasattr(loss, "get_config") and loss.get_config().get("from_logits") else None  # type: ignore[union-attr]
+
+
+def _highest_ids(graph: TransformGraph) -> dict[str, int]:
+    schema = tft.TFTransformOutput(graph.folder).transformed_metadata.schema
+    highest = {f.name: f.int_domain.max for f in schema.feature if f.int_domain.is_categorical and f.int_domain.max > 0}
+    for name, feature in graph.spec.outputs.items():  # a filler that is no id leaves the schema without a range
+        if feature.vocabulary and name in graph.spec_outputs:
+            after = feature.steps[feature.steps.index(feature.vocabulary) + 1 :]
+            if all(step.pads or step.fills_missing or step.only_removes for step in after):
+                highest.setdefault(name, graph.manifest.vocabularies[str(feature.vocabulary.name)].size - 1)
+    return highest
+
+
+def _one_row(spec: tf.TypeSpec, declared: Any, value: int | None) -> AnyTensor:
+    """A batch of one row, filled with `value` or else with zeros."""
+    shape = [side or 1 for side in spec.shape]
+    if len(declared.shape) == len(shape):
+        shape[1:] = [ours or theirs or 1 for ours, theirs in zip(spec.shape[1:], declared.shape[1:], strict=True)]
+    dense = tf.zeros(shape, spec.dtype) if value is None else tf.fill(shape, tf.constant(value, spec.dtype))
+    if isinstance(spec, tf.RaggedTensorSpec):
+        return tf.RaggedTensor.from_tensor(dense, ragged_rank=spec.ragged_rank)
+    return tf.sparse.from_dense(dense) if isinstance(spec, tf.SparseTensorSpec) else dense
 
 
 def _like(name: str, tensor: AnyTensor, declared: Any) -> AnyTensor:

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tfx_remap.errors import RemapError, listing, located, show
 from tfx_remap.graph import elements
 from tfx_remap.graph.folder import TransformGraph
-from tfx_remap.steps.rows import AnyTensor, Rows
+from tfx_remap.steps.rows import AnyTensor, Rows, count
 
 
 def is_batch(graph: TransformGraph, features: elements.Features) -> bool:
@@ -16,6 +16,11 @@ def is_batch(graph: TransformGraph, features: elements.Features) -> bool:
     for name in features.keys() & specs.keys():
         tensor, row = features[name], specs[name].shape[1:]
         rank = tensor.shape.rank
+        if name in graph.raw_schema.even_lists:  # it may or may not have the axis of one value a step
+            row = row[1:]
+            if rank == row.rank + 1:
+                is_list = True
+                continue
         if not isinstance(tensor, tf.Tensor):
             return rank > row.rank
         if rank == 0 or (rank is not None and rank > row.rank):
@@ -81,11 +86,39 @@ def fit(name: str, tensor: AnyTensor, spec: tf.TypeSpec, batched: bool) -> AnyTe
         if isinstance(spec, tf.TensorSpec):
             return _as_dense(tensor, spec.shape[1:], batched, name)
         if spec.shape.rank > 2:
-            raise RemapError(f"it must be a batch that matches {spec}.")
+            return _as_nested(tensor, spec, batched)
         rows = (Rows.from_batch(tensor) if batched else Rows.from_row(tensor)).flattened()
         if isinstance(spec, tf.SparseTensorSpec):
             return rows.to_stored()
         return rows.to_batch().with_row_splits_dtype(spec.row_splits_dtype)
+
+
+def _as_nested(tensor: AnyTensor, spec: tf.TypeSpec, batched: bool) -> tf.RaggedTensor:
+    """A feature list may come without the axis that only says that each step has one value or group."""
+    if isinstance(spec, tf.RaggedTensorSpec) and not isinstance(tensor, tf.SparseTensor):
+        if not batched:
+            tensor = tf.RaggedTensor.from_row_lengths(tensor, [row_count(tensor)])
+        element = spec.shape[1 + spec.ragged_rank :]
+        if tensor.shape.rank == spec.shape.rank - 1 and spec.ragged_rank == 2 and tensor.shape[2:] == element:
+            steps = Rows.from_batch(tensor).as_list()
+            tensor = steps.to_batch().with_values(
+                tf.RaggedTensor.from_row_splits(steps.values, tf.range(count(steps.values) + 1), validate=False)
+            )
+        elif isinstance(tensor, tf.Tensor) and tensor.shape.rank == spec.shape.rank:
+            tensor = tf.RaggedTensor.from_tensor(tensor, ragged_rank=spec.ragged_rank)
+        if isinstance(tensor, tf.RaggedTensor) and tensor.shape.rank == spec.shape.rank:
+            if tensor.ragged_rank == 1 < spec.ragged_rank:
+                tensor = tensor.with_values(
+                    tf.RaggedTensor.from_tensor(tensor.values, ragged_rank=spec.ragged_rank - 1)
+                )
+            if tensor.ragged_rank == spec.ragged_rank and element.is_compatible_with(tensor.flat_values.shape[1:]):
+                splits = [tf.cast(part, spec.row_splits_dtype) for part in tensor.nested_row_splits]
+                return tf.RaggedTensor.from_nested_row_splits(tensor.flat_values, splits, validate=False)
+    raise RemapError(f"it must be a batch that matches {spec}.")
+
+
+def row_count(tensor: AnyTensor) -> tf.Tensor:
+    return tensor.nrows(tf.int64) if isinstance(tensor, tf.RaggedTensor) else count(tensor)
 
 
 def _with_dtype(tensor: AnyTensor, dtype: tf.DType) -> AnyTensor:

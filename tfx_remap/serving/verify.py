@@ -13,17 +13,16 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 import tensorflow_transform as tft
-from tfx_bsl.public import tfxio
 
-from tfx_remap import paths
+from tfx_remap import paths, publishing
 from tfx_remap.engine.batches import Outcome
 from tfx_remap.engine.programs import Program
 from tfx_remap.engine.screening import Screen
 from tfx_remap.errors import RemapError, listing, shorten, show
-from tfx_remap.formats import columns, discovery, sharing
+from tfx_remap.formats import discovery, raw_records, sharing
 from tfx_remap.formats.base import Fault
 from tfx_remap.graph.folder import TransformGraph
-from tfx_remap.serving import export
+from tfx_remap.serving import export, stored_files
 from tfx_remap.steps.rows import AnyTensor
 
 _MOST_DIFFERENCES = 10
@@ -56,7 +55,7 @@ def verify(
     rows: int = 1000,
     files_root: paths.AnyPath = ".",
 ) -> Verification:
-    """Sends raw rows to a graph or an export as tf.Examples, and looks for each result among the stored rows.
+    """Sends raw rows to a graph or an export as records, and looks for each result among the stored rows.
 
     Args:
       target: A transform_graph folder, or a SavedModel from `export`.
@@ -72,8 +71,9 @@ def verify(
             raise RemapError("There are no transformed_examples beside the target. Name them with `stored` (--stored).")
     stored = paths.absolute(stored)
     stored = inner if tf.io.gfile.exists(inner := os.path.join(stored, "transformed_examples")) else stored
-    stored_splits = {source.split: source for source in discovery.find(stored)}
-    sources = [source for source in discovery.find(input) if source.split in stored_splits]
+    stored_splits = stored_files.splits(stored)
+    not_data = [*_outputs_beside(stored), paths.absolute(target), *graph.spec.step_files]
+    sources = [source for source in discovery.find(input, graph.spec.read, not_data) if source.split in stored_splits]
     screen = Screen(graph.spec, graph.raw_schema, paths.absolute(files_root), served, tolerant=True)
     checked, differences = 0, []
     for source in sources:
@@ -91,6 +91,15 @@ def verify(
     return Verification(checked, differences[:_MOST_DIFFERENCES])
 
 
+def _outputs_beside(stored: str) -> list[str]:
+    """What the run wrote, which may lie inside its input."""
+    output = os.path.dirname(stored)
+    return [
+        stored,
+        *(os.path.join(output, name) for name in (publishing.GRAPH, publishing.REJECTED, publishing.REPORT)),
+    ]
+
+
 def _rejected_rows(stored: str, split: str, max_bad_rows: float) -> float:
     """How many refusals the run explains. Without its report at hand, any number if it allowed some."""
     report = os.path.join(os.path.dirname(stored), "report", "report.json")
@@ -104,7 +113,7 @@ class _Served(Program):
         self._answer = answer
 
     def run(self, batch: Mapping[str, pa.Array]) -> tuple[dict[int, Fault], Any]:
-        records = tfxio.RecordBatchToExamplesEncoder().encode(columns.to_batch(batch))
+        records = raw_records.serialize(batch)
         return {}, _rows(self._answer(tf.constant(records)))
 
 
@@ -122,7 +131,7 @@ def _open(target: str) -> tuple[TransformGraph, _Served]:
     output = tft.TFTransformOutput(graph.folder)
 
     def from_graph(examples: tf.Tensor) -> dict[str, tuple[tf.Tensor, tf.Tensor]]:
-        return _stored_forms(output.transform_raw_features(tf.io.parse_example(examples, graph.raw_schema.features)))
+        return _stored_forms(output.transform_raw_features(graph.raw_schema.parse(examples)))
 
     return graph, _Served(from_graph)
 
@@ -155,14 +164,14 @@ def _serve(screen: Screen, source: sharing.Source, most: int) -> tuple[list[tupl
     return results[:most], refused
 
 
-def _stored_rows(graph: TransformGraph, source: sharing.Source, names: list[str]) -> Iterator[_Row]:
+def _stored_rows(graph: TransformGraph, folder: str, names: list[str]) -> Iterator[_Row]:
     features = {name: graph.stored_features[name] for name in names}
-    for chunk in sharing.Share(source).chunks(_BATCH_ROWS):
+    for records in stored_files.records(stored_files.find(folder)).batch(_BATCH_ROWS):
         try:
-            parsed = tf.io.parse_example([record for block in chunk for record in block.records], features)
+            parsed = tf.io.parse_example(records, features)
         except tf.errors.InvalidArgumentError as error:
             cause = shorten(error.message.rpartition("}}")[2].strip(), 200)
-            raise RemapError(f"{chunk[0].path} was not stored by this graph: {cause} Give that run's output.") from None
+            raise RemapError(f"{folder} was not stored by this graph: {cause} Give that run's output.") from None
         yield from _rows(_stored_forms(parsed))
 
 

@@ -79,6 +79,11 @@ class TransformGraph:
     def _feature_sources(self) -> set[str]:
         return {s for name, f in self.spec.outputs.items() if name not in self.spec.labels for s in f.sources}
 
+    @property
+    def decoded_bytes(self) -> int:
+        """What the pixels of one row's outputs with a `store` take, before they are encoded and after decoding."""
+        return sum(encoding.decoded_bytes for encoding in self.manifest.encodings.values())
+
     def decoded(self, name: str, tensor: AnyTensor) -> AnyTensor:
         """The pixels of an output that has a `store`. Any other is left as it is. It needs no saved model."""
         encoding = self.manifest.encodings.get(name)

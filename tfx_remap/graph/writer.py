@@ -70,8 +70,7 @@ def _write_schema(folder: str, schema: schema_pb2.Schema) -> None:
 def _transformed_schema(spec: Spec, schema: RawSchema, trace: Trace) -> schema_pb2.Schema:
     features, domains = {}, {}
     for name in spec.passed_through(schema.features):
-        feature = schema.features[name]
-        features[name] = feature._replace(default_value=None) if isinstance(feature, tf.io.FixedLenFeature) else feature
+        features[name] = schema.stored_feature(name)
     for name in spec.outputs:
         rows = trace.outputs[name]
         shape = rows.values.shape[1:].as_list()

@@ -5,8 +5,8 @@ import tft_suite
 
 SAMPLE = [
     "BeamImplTest.testWithUnicode",
-    "BeamImplTest.testScaleUnitInterval",
-    "VocabularyIntegrationTest.testVocabularyWithFrequency",
+    "BeamImplTest.testScaleMinMaxConstantElementwise",
+    "BeamImplTest.testStringToTFIDFEmptyDoc",
 ]
 
 

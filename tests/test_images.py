@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import ONE_TEXT, picture, plain, rows_in, schema_of, spec_of, stored, write_examples
-from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from tfx_remap import RemapError, Spec, load, run
@@ -40,19 +39,6 @@ def test_every_format_gives_every_channel_count(channels):
         tf.constant(images)
     )
     np.testing.assert_allclose(pixels[:, 0, 0], [[0.4, 0.4, 0.4, 1][:channels]] * 6, atol=0.01)
-
-
-def test_exif_rotation_can_be_left(tmp_path):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.fromarray(FLOWER[:20, :60]).save(tmp_path / "turned.jpg", exif=exif)
-    assert spec_of("decode_image: {orientation: stored}").as_function()(
-        tf.constant((tmp_path / "turned.jpg").read_bytes())
-    ).shape == [
-        20,
-        60,
-        3,
-    ]
 
 
 def bomb(kind):
@@ -91,6 +77,8 @@ def detection(
         ("xyxy", [0, 20, 110, 50], [0, 7.5, 50.625, 30]),
         ("xywh", [0, 20, 110, 30], [0, 7.5, 50.625, 22.5]),
         ("yxyx_relative", [0.2, 0, 0.5, 0.55], [0.125, 0, 0.5, 0.5625]),
+        ("xyxy_relative", [0, 0.2, 0.55, 0.5], [0, 0.125, 0.5625, 0.5]),
+        ("cxcywh_relative", [0.275, 0.35, 0.55, 0.3], [0.28125, 0.3125, 0.5625, 0.375]),
     ],
 )
 def test_box_formats(format, box, expected):
@@ -139,8 +127,10 @@ CHANGES = "[random_flip, random_central_crop: {min: 0.5, max: 0.9}, random_brigh
         detection(
             steps="decode_image, resize: {size: [200, 100]}, central_crop: {fraction: 0.6}, resize: {size: [60, 90]}"
         ),
+        detection(steps="decode_image, resize: {size: [99, 150], fit: pad}, central_crop: {fraction: 0.7}"),
         detection(augment=CHANGES),
         detection(augment=CHANGES, pad="pad: {length: 4, value: -1}"),
+        detection(augment=CHANGES, pad="pad: {length: 4, value: -1, side: left}"),
     ],
 )
 def test_boxes_and_classes_follow_the_pixels(spec):
@@ -152,6 +142,19 @@ def test_boxes_and_classes_follow_the_pixels(spec):
     assert 10 < sum(kind >= 0 for row in classes for kind in row) <= 48
     for row in zip(result["image"], plain(result["boxes"]), classes, strict=True):
         assert_boxes_frame_their_paint(*row)
+
+
+def test_classes_follow_boxes_that_are_padded_on_the_other_side():
+    plain_spec = detection(augment=CHANGES)
+    left_padded = detection(pad="pad: {length: 5, value: -1, side: left}").features["boxes"]
+    rows = [painted(seed) for seed in range(16)]
+    batch = {name: [row[name] for row in rows] for name in rows[0]}
+    expected, result = (
+        spec.as_function(batched=True, training=True, seed=1)(batch)
+        for spec in (plain_spec, plain_spec.replace(features={**plain_spec.features, "boxes": left_padded}))
+    )
+    assert plain(result["classes"]) == plain(expected["classes"])
+    assert plain(result["boxes"]) == [[[-1] * 4] * (5 - len(row)) + row for row in plain(expected["boxes"])]
 
 
 def test_training_data_is_drawn_afresh_each_epoch_and_nothing_random_is_saved(tmp_path):

@@ -10,9 +10,19 @@ from tfx_remap.errors import RemapError, located, show
 from tfx_remap.spec.model import Spec
 from tfx_remap.steps.lists import padded
 from tfx_remap.steps.rows import Rows, count
+from tfx_remap.steps.scope import Trace
 from tfx_remap.steps.vision.augment import Change
 from tfx_remap.steps.vision.boxes import Boxes
 from tfx_remap.steps.vision.following import owners_of
+from tfx_remap.steps.vision.geometry import whole
+
+
+def check_images(spec: Spec, trace: Trace, inputs: Mapping[str, tf.TypeSpec]) -> None:
+    """Refuses, before a run, an `augment` that training could not apply."""
+    for name in spec.augment:
+        rank = (trace.outputs[name].values if name in trace.outputs else inputs[name]).shape.rank
+        if rank != 4 and name not in trace.encodings and not (name in spec.outputs and spec.outputs[name].is_mask):
+            raise RemapError(f"`augment`: {show(name)} is not an image. Give it `decode_image` and `resize`.")
 
 
 class Augmenter:
@@ -82,36 +92,39 @@ class Augmenter:
         steps = self._spec.outputs[name].steps
         return steps[-1] if steps and steps[-1].pads else None
 
-    def _move_boxes(self, outputs: dict[str, Rows], name: str, boxes: Boxes, change: Change) -> None:
+    def _move_boxes(self, outputs: dict[str, Rows], name: str, step: Boxes, change: Change) -> None:
         rows = outputs[name].as_list()
+        if pad := self._pad_of(name):
+            rows = rows.keep(tf.reduce_any(rows.values != float(pad.value), axis=1))
         owners, size = rows.owners(), tf.cast(tf.shape(change.images)[1:3], tf.float32)
-        corners = boxes.to_corners(rows.values, size)
-        window = tf.concat([tf.zeros(2), size], 0)[None]
-        if change.mirrored is not None:
+        corners = step.to_corners(rows.values, size)
+        if change.mirrored is not None:  # a flip removes nothing
             top, left, bottom, right = tf.unstack(corners, 4, axis=1)
             flipped = tf.stack([top, size[1] - right, bottom, size[1] - left], axis=1)
-            corners = tf.where(tf.gather(change.mirrored, owners)[:, None], flipped, corners)
-        else:
-            window = tf.gather(change.window, owners)
-        moved, kept = boxes.within(corners, window, size)
-        if pad := self._pad_of(name):
-            kept &= tf.reduce_any(rows.values != float(pad.value), axis=1)
-        if change.mirrored is not None:  # a flip removes nothing, and leaves padding as it is
-            moved = tf.where(kept[:, None], moved, rows.values)
-            outputs[name] = outputs[name].with_values(tf.reshape(moved, [-1, pad.length, 4]) if pad else moved)
+            moved, _ = step.within(flipped, whole(size)[None], size)
+            moved = tf.where(tf.gather(change.mirrored, owners)[:, None], moved, rows.values)
+            outputs[name] = self._repadded(name, rows.with_values(moved))
             return
+        moved, kept = step.within(corners, tf.gather(change.window, owners), size)
         outputs[name] = self._repadded(name, rows.with_values(moved).keep(kept))
         for other in self._spec.partners(name):
             if other in outputs:
-                outputs[other] = self._repadded(other, _keep_alike(outputs[other].as_list(), rows, kept))
+                partner, pad = outputs[other].as_list(), self._pad_of(other)
+                if pad and pad.side == "left":
+                    first = pad.length - tf.gather(rows.lengths(), partner.owners())
+                    partner = partner.keep(tf.cast(partner.positions(), tf.int64) >= first)
+                outputs[other] = self._repadded(other, _keep_alike(partner, rows, kept))
 
     def _repadded(self, name: str, rows: Rows) -> Rows:
         pad = self._pad_of(name)
-        return Rows(padded(rows, pad.length, pad.value)) if pad else rows
+        if not pad:
+            return rows
+        # Only a vocabulary with `padding` lets `pad` go without a value, and its padding id is 0.
+        return Rows(padded(rows, pad.length, 0 if pad.value is None else pad.value, pad.side))
 
 
 def _keep_alike(partner: Rows, boxes: Rows, kept: tf.Tensor) -> Rows:
-    """Keeps the partner's elements at the positions of the kept boxes. Either list may be padded."""
+    """Keeps the partner's elements at the positions of the kept boxes. The partner may be padded on the right."""
     owners, positions = partner.owners(), tf.cast(partner.positions(), tf.int64)
     has_box = positions < tf.gather(boxes.lengths(), owners)
     places = tf.where(has_box, tf.gather(boxes.splits, owners) + positions + 1, 0)

@@ -14,7 +14,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-import tensorflow_transform.beam  # noqa: F401  (it must load before TFX loads Beam)
 from tfx.components.transform import executor as transform
 from tfx.types import standard_artifacts as artifacts
 

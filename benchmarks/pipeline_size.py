@@ -3,9 +3,9 @@
 import tempfile
 from typing import Any
 
-import tensorflow_transform.beam as tft_beam  # isort: skip  (before Beam)
 import apache_beam as beam
 import tensorflow as tf
+import tensorflow_transform.beam as tft_beam
 from tensorflow_transform.tf_metadata import schema_utils
 
 from benchmarks import stock_transform

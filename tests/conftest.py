@@ -5,8 +5,6 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 import hypothesis
 
-import tfx_remap.engine  # noqa: F401  (it must load before Beam)
-
 hypothesis.settings.register_profile(
     "quick",
     max_examples=25,

@@ -71,8 +71,8 @@ def test_the_portable_job_service(root, tmp_path, monkeypatch):
 
 
 def test_remote_workers_get_the_package_unless_they_have_an_image(tmp_path):
-    assert len(Workers.of(["--runner=FlinkRunner", "--sdk_container_image=mine"], "").beam_args) == 2
-    sdist = Workers.of(["--runner=FlinkRunner"], "").beam_args[-1].removeprefix("--extra_package=")
+    assert len(Workers.of(["--runner=FlinkRunner", "--sdk_container_image=mine"], "").packages) == 0
+    sdist = Workers.of(["--runner=FlinkRunner"], "").packages[0]
     python("-m", "pip", "install", "--no-deps", "--no-build-isolation", "--no-index", "--target", tmp_path, sdist)
     assert python("-c", "import tfx_remap; print(tfx_remap.__file__)", cwd=tmp_path).stdout.startswith(str(tmp_path))
     assert (tmp_path / "tfx_remap/report/page.html").exists()

@@ -1,8 +1,10 @@
 """Relabel, encode and strip the elements of a data set from a declarative spec."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
+from tfx_remap import shutdown  # noqa: F401  (it registers what must run at exit)
 from tfx_remap.errors import RemapError
 
 if TYPE_CHECKING:
@@ -17,6 +19,9 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["Feature", "Mappings", "Remap", "RemapError", "Report", "Spec", "apply", "load", "run", "steps", "verify"]
+
+# TensorFlow reads this as it loads. By default it clears and fills 64 MB for each file that it opens on GCS.
+os.environ.setdefault("GCS_READ_CACHE_BLOCK_SIZE_MB", "4")
 
 # TensorFlow, Beam and TFX take seconds to import, so each name loads on first use.
 _HOMES = {

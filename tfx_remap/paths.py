@@ -1,7 +1,9 @@
 """Local paths and cloud URIs alike, through TensorFlow's file systems."""
 
 import contextlib
+import errno
 import os
+import traceback
 from collections.abc import Iterator
 
 import tensorflow as tf
@@ -9,27 +11,57 @@ import tensorflow as tf
 from tfx_remap.errors import RemapError, shorten
 
 AnyPath = str | os.PathLike[str]
+_OBJECT_STORES = ("gs://", "s3://")
+
+
+def is_local(path: str) -> bool:
+    return "://" not in path
+
+
+def check_scheme(path: str) -> None:
+    scheme = path.partition("://")[0]
+    if not is_local(path) and scheme not in tf.io.gfile.get_registered_schemes():
+        raise RemapError(
+            f"Cannot use {shorten(path, 300)}: TensorFlow has no file system for {shorten(scheme, 20)}:// here. "
+            "Use a gs:// URI, or a local or mounted folder."
+        )
 
 
 def absolute(path: AnyPath, folder: str = "") -> str:
     """`path` as every worker can find it. A relative one starts at `folder`."""
     text = os.fspath(path)
-    if "://" not in text:
+    if is_local(text):
         text = os.path.join(folder, os.path.expanduser(text))
-    return text.rstrip("/") if "://" in text else os.path.abspath(text)
+    check_scheme(text)
+    return os.path.abspath(text) if is_local(text) else text.rstrip("/")
 
 
 @contextlib.contextmanager
 def accessing(path: str) -> Iterator[None]:
-    """Turns a file system's refusal into a RemapError."""
+    """Turns a file system's refusal into a RemapError. Any other error passes."""
     try:
         yield
-    except tf.errors.NotFoundError:
-        raise RemapError(f"{shorten(path, 300)} does not exist. Check the path.") from None
-    except tf.errors.OpError as error:
+    except (tf.errors.OpError, OSError) as error:
+        message = error.message if isinstance(error, tf.errors.OpError) else str(error)
+        if any(os.strerror(code) in message for code in (errno.ENOSPC, errno.EDQUOT)):
+            raise RemapError(
+                f"The disk is full, so {shorten(path, 300)} cannot be written. Free some space, or write elsewhere."
+            ) from None
+        if isinstance(error, OSError) or not (path in message or _came_from_gfile(error)):
+            raise
+        if isinstance(error, tf.errors.NotFoundError):
+            raise RemapError(f"{shorten(path, 300)} does not exist. Check the path.") from None
+        is_outage = isinstance(error, tf.errors.AbortedError | tf.errors.UnavailableError)
+        remedy = "Try again when its storage answers." if is_outage else "Check the path and its permissions."
         raise RemapError(
-            f"Cannot use {shorten(path, 300)}: {shorten(error.message, 300)}. Check the path and its permissions."
+            f"Cannot use {shorten(path, 300)}: {shorten(' '.join(message.split()), 300)}. {remedy}"
         ) from None
+
+
+def _came_from_gfile(error: Exception) -> bool:
+    """A graph's ops raise the same classes as a file system does."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return frame.f_globals.get("__name__") == tf.io.gfile.exists.__module__
 
 
 def read_bytes(path: str, limit: int | None = None) -> bytes:
@@ -51,16 +83,28 @@ def not_utf8(path: str) -> RemapError:
     return RemapError(f"{path} is not UTF-8 text. Save it again with the UTF-8 encoding.")
 
 
+def make_folder(folder: str) -> None:
+    """Readies a folder for files. An object store needs none, and making one costs a dozen requests."""
+    if not folder.startswith(_OBJECT_STORES):
+        with accessing(folder):
+            tf.io.gfile.makedirs(folder)
+
+
+def exists(path: str) -> bool:
+    with accessing(path):
+        return tf.io.gfile.exists(path)
+
+
 def write(path: str, content: bytes | str) -> None:
     with accessing(path):
-        tf.io.gfile.makedirs(os.path.dirname(path))
+        make_folder(os.path.dirname(path))
         with tf.io.gfile.GFile(path, "wb") as file:
             file.write(content)
 
 
 def move(source: str, target: str) -> None:
     with accessing(target):
-        tf.io.gfile.makedirs(os.path.dirname(target))
+        make_folder(os.path.dirname(target))
         tf.io.gfile.rename(source, target, overwrite=True)
 
 

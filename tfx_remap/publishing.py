@@ -1,92 +1,148 @@
 """Output is whole or absent: it is made in a hidden folder, and moved into place at the end."""
 
 import contextlib
+import hashlib
+import json
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import tensorflow as tf
 
-from tfx_remap import paths
+from tfx_remap import moving, paths, replacing
 from tfx_remap.errors import RemapError
 
 GRAPH, EXAMPLES, REJECTED, REPORT = "transform_graph", "transformed_examples", "rejected_examples", "report"
+ATTEMPTS = "attempts"
+_OWN_ENTRIES = {EXAMPLES: ("Split-",), REJECTED: ("Split-", "Reasons-"), REPORT: ("report.json", "report.html")}
 
 
-def check_target(output: str, names: Iterable[str], overwrite: bool, inputs: Iterable[str]) -> None:
-    with paths.accessing(output):
-        if tf.io.gfile.exists(output) and not tf.io.gfile.isdir(output):
-            raise RemapError(f"The output {output} is a file. Name a folder.")
-        taken = [path for name in names if tf.io.gfile.exists(path := os.path.join(output, name))]
-    if taken and not overwrite:
-        raise RemapError(f"{taken[0]} already exists. Choose another output, or pass overwrite=True (--overwrite).")
+def graph_id(folder: str) -> str:
+    """The same for a graph and its copies, and for no other."""
+    digest = hashlib.sha256()
+    for name in ("remap.json", "transform_fn/saved_model.pb"):
+        if paths.exists(path := os.path.join(folder, name)):
+            digest.update(paths.read_bytes(path))
+    return digest.hexdigest()
+
+
+def check_target(
+    output: str, names: Collection[str], overwrite: bool, inputs: Iterable[str], applied: str | None = None
+) -> None:
+    """Refuses, before any work, what `publish` would. `applied` is the `graph_id` of a graph that is not published."""
+    if not paths.exists(output):
+        return
+    if not tf.io.gfile.isdir(output):
+        raise RemapError(f"The output {output} is a file. Name a folder.")
+    with replacing.locked(output):
+        taken = _check_entries(output, names, overwrite, applied)
     replaced = tuple(f"{_resolved(path)}/" for path in taken)
     for path in inputs if taken else ():
         if f"{_resolved(path)}/".startswith(replaced):
             raise RemapError(f"Replacing {output} would delete the input {path}. Choose another output.")
 
 
+def _check_entries(output: str, names: Collection[str], overwrite: bool, applied: str | None) -> list[str]:
+    """Returns the paths that would be replaced."""
+    if applied and paths.exists(graph := os.path.join(output, GRAPH)) and graph_id(graph) != applied:
+        raise RemapError(
+            f"{output} holds another transform graph, which these examples would not match. Choose another output."
+        )
+    taken = [path for name in names if paths.exists(path := os.path.join(output, name))]
+    for path in taken:
+        if foreign := _foreign_entry(path):
+            raise RemapError(
+                f"{foreign} already exists and is no part of an earlier output, so it is never replaced. "
+                "Move it, or choose another output."
+            )
+    if taken and not overwrite:
+        raise RemapError(f"{taken[0]} already exists. Choose another output, or pass overwrite=True (--overwrite).")
+    return taken
+
+
+def _foreign_entry(path: str) -> str | None:
+    """Something of the user's own, under a name that a run writes."""
+    name = os.path.basename(path)
+    if name != GRAPH and name not in _OWN_ENTRIES:
+        return None
+    if not tf.io.gfile.isdir(path):
+        return path
+    entries = {os.path.basename(entry): entry for entry in paths.children(path)}
+    if name == GRAPH:
+        return path if entries and "transform_fn" not in entries else None
+    is_own = str.__eq__ if name == REPORT else str.startswith
+    for entry, entry_path in entries.items():
+        if not any(is_own(entry, own) for own in _OWN_ENTRIES[name]):
+            return entry_path
+    return path if name == REPORT and entries and not _is_report(entries.get("report.json")) else None
+
+
+def _is_report(path: str | None) -> bool:
+    try:
+        return path is not None and {"format_version", "splits"} <= json.loads(paths.read_bytes(path)).keys()
+    except (ValueError, AttributeError):
+        return False
+
+
 def _resolved(path: str) -> str:
-    return path if "://" in path else os.path.realpath(path)
+    return os.path.realpath(path) if paths.is_local(path) else path
 
 
 @contextlib.contextmanager
-def staging_for(output: str) -> Iterator[str]:
-    """A hidden folder on the output's file system, removed afterwards."""
+def staging_for(output: str, beside: bool = False) -> Iterator[str]:
+    """A hidden folder on the output's file system, removed afterwards. Nothing in it is ever an only copy."""
     name = f"unfinished-{uuid.uuid4().hex[:12]}"
+    if not beside and paths.exists(output):
+        staging = os.path.join(output, f".{name}")
+    else:
+        staging = os.path.join(os.path.dirname(output), f".{os.path.basename(output)}.{name}")
     with paths.accessing(output):
-        if tf.io.gfile.exists(output):
-            staging = os.path.join(output, f".{name}")
-        else:
-            staging = os.path.join(os.path.dirname(output), f".{os.path.basename(output)}.{name}")
         tf.io.gfile.makedirs(staging)
     try:
         yield staging
     finally:
-        with contextlib.suppress(tf.errors.OpError):
-            tf.io.gfile.rmtree(staging)
+        with contextlib.suppress(RemapError):
+            if paths.exists(attempts := os.path.join(staging, ATTEMPTS)):
+                moving.remove_all(paths.children(attempts))
+            moving.remove(staging)
 
 
-def publish(artifacts: Mapping[str, str], output: str, staging: str, overwrite: bool, last: str = GRAPH) -> None:
-    """Moves each staged path to its name under `output`. A new local folder appears in one step."""
-    if "://" not in output and not tf.io.gfile.exists(output) and os.path.dirname(staging) == os.path.dirname(output):
+def publish(
+    artifacts: Mapping[str, moving.Tree],
+    output: str,
+    staging: str,
+    overwrite: bool,
+    last: str = GRAPH,
+    applied: str | None = None,
+) -> None:
+    """Moves each staged artifact to its name under `output`. A new local folder appears in one step."""
+    artifacts = {name: artifacts[name] for name in sorted(artifacts, key=lambda name: (name == last, name == EXAMPLES))}
+    if paths.is_local(output):
         whole = os.path.join(staging, "whole")
-        for name, folder in artifacts.items():
-            paths.move(folder, os.path.join(whole, name))
-        paths.move(whole, output)
-        return
-    check_target(output, artifacts, overwrite, ())  # another run may have finished meanwhile
-    # `last` goes first and comes last, so that a folder which has it is always complete.
-    names = sorted(artifacts, key=lambda name: name == last)
-    for name in reversed(names):
-        if tf.io.gfile.exists(old := os.path.join(output, name)):
-            move_tree(old, os.path.join(staging, "replaced", name))
-    for name in names:
-        move_tree(artifacts[name], os.path.join(output, name))
+        for name, tree in artifacts.items():
+            moving.move(tree, os.path.join(whole, name))
+        if not os.path.lexists(output):
+            with contextlib.suppress(OSError):  # another run has just made it
+                os.rename(whole, output)
+                return
+        paths.make_folder(output)
+        artifacts = {name: os.path.join(whole, name) for name in artifacts}
+    with replacing.locked(output):
+        _check_entries(output, artifacts, overwrite, applied)  # another run may have finished meanwhile
+        replacing.replace(output, artifacts)
 
 
-def clear(folder: str) -> None:
-    """Removes all but hidden entries, such as the staging folder."""
-    for path in paths.children(folder) if tf.io.gfile.exists(folder) else []:
-        _remove(path)
+def keep_failed(artifacts: Mapping[str, moving.Tree], staging: str) -> str:
+    """Saves what explains a failed run in a new folder beside `staging`, and returns that folder."""
+    stem, _, run = os.path.basename(staging).removeprefix(".").rpartition("unfinished-")
+    folder = os.path.join(os.path.dirname(staging), f"{stem}failed-{run}")
+    for name, tree in artifacts.items():
+        moving.move(tree, os.path.join(folder, name))
+    return folder
 
 
-def _remove(path: str) -> None:
-    (tf.io.gfile.rmtree if tf.io.gfile.isdir(path) else tf.io.gfile.remove)(path)
-
-
-def move_tree(source: str, target: str) -> None:
-    """In one step where the file system can; otherwise file by file, the saved model last."""
-    if "://" not in target:
-        with contextlib.suppress(OSError):
-            os.makedirs(os.path.dirname(target), exist_ok=True)
-            os.rename(source, target)
-            return
-    with paths.accessing(target):
-        is_folder = tf.io.gfile.isdir(source)
-        files = [os.path.join(folder, name) for folder, _, names in tf.io.gfile.walk(source) for name in names]
-        for path in sorted(files if is_folder else [source], key=lambda path: path.endswith("saved_model.pb")):
-            destination = target + path.removeprefix(source)
-            tf.io.gfile.makedirs(os.path.dirname(destination))
-            tf.io.gfile.copy(path, destination, overwrite=True)
-        _remove(source)
+def fill(folder: str, tree: moving.Tree) -> None:
+    """For a folder that is this run's alone. A retried task finds its last attempt's files there, and removes them."""
+    if paths.exists(folder):
+        moving.remove_all(paths.children(folder))
+    moving.move(tree, folder)

@@ -22,11 +22,11 @@ REQUEST = {"company": "Taxi Affiliation Services", "pickup_community_area": 76, 
 
 
 def run_pipeline(root: Path) -> None:
-    from pipelines.taxi import pipeline  # isort: skip
     from apache_beam.options.pipeline_options import StandardOptions
     from tfx import v1 as tfx
     from tfx.orchestration.beam.beam_dag_runner import BeamDagRunner
 
+    from pipelines.taxi import pipeline
     from tfx_remap.compat import LOCAL_RUNNER
 
     # BeamDagRunner and TFX's own components name no runner, and Beam's default may want a download.

@@ -6,10 +6,10 @@ Usage: python -m pipelines.taxi.kubeflow --image IMAGE --root URI --data URI [--
 import argparse
 from collections.abc import Sequence
 
-from pipelines.taxi import pipeline  # isort: skip
 from tfx import v1 as tfx
 from tfx.orchestration.kubeflow.v2 import kubeflow_v2_dag_runner as kubeflow
 
+from pipelines.taxi import pipeline
 from tfx_remap.compat import LOCAL_RUNNER
 
 

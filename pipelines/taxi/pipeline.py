@@ -4,8 +4,9 @@ import importlib.resources
 from pathlib import Path
 from typing import Any
 
-from tfx_remap import Remap  # isort: skip  (before TFX, which loads Beam)
 from tfx import v1 as tfx
+
+from tfx_remap import Remap
 
 DATA = str(importlib.resources.files("tfx") / "examples/chicago_taxi_pipeline/data/simple")
 SPEC = Path(__file__).with_name("remap.yaml")

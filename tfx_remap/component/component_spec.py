@@ -20,6 +20,10 @@ class RemapSpec(types.ComponentSpec):
     PARAMETERS = {
         "spec": ExecutionParameter(type=str, optional=True),
         "files_digest": ExecutionParameter(type=str, optional=True),
+        "run_id": ExecutionParameter(type=str, optional=True),
+        "step_modules": ExecutionParameter(type=str, optional=True),
+        "output_format": ExecutionParameter(type=str, optional=True),
+        "stats_options_updater_fn": ExecutionParameter(type=str, optional=True),
         "files_root": ExecutionParameter(type=str, optional=True),
         "splits_config": ExecutionParameter(type=transform_pb2.SplitsConfig, optional=True),
         "module_file": ExecutionParameter(type=str, optional=True),
@@ -31,11 +35,13 @@ class RemapSpec(types.ComponentSpec):
         "examples": ChannelParameter(type=standard_artifacts.Examples),
         "schema": ChannelParameter(type=standard_artifacts.Schema),
         "previous_graph": ChannelParameter(type=standard_artifacts.TransformGraph, optional=True, allow_empty=True),
+        "analyzer_cache": ChannelParameter(type=standard_artifacts.TransformCache, optional=True, allow_empty=True),
         "mappings": ChannelParameter(type=Mappings, optional=True),
     }
     OUTPUTS = {
         "transform_graph": ChannelParameter(type=standard_artifacts.TransformGraph),
         "transformed_examples": ChannelParameter(type=standard_artifacts.Examples, optional=True),
+        "updated_analyzer_cache": ChannelParameter(type=standard_artifacts.TransformCache, optional=True),
         "rejected_examples": ChannelParameter(type=standard_artifacts.Examples),
         "report": ChannelParameter(type=Report),
         **{name: ChannelParameter(type=kind, optional=True) for name, kind in STATISTICS.items()},

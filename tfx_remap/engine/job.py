@@ -3,9 +3,11 @@
 import os
 import uuid
 from dataclasses import dataclass
+from typing import Any
 
 from tfx_remap.engine.workers import Workers
 from tfx_remap.graph.raw_schema import RawSchema
+from tfx_remap.publishing import ATTEMPTS
 from tfx_remap.spec.model import Spec
 
 
@@ -17,6 +19,8 @@ class Job:
     files_root: str
     workers: Workers
     output_format: str = "tfrecord"
+    guess: Any = None
+    """The survey plan of a schema that was guessed, and is yet to be confirmed."""
     cache_in: str | None = None
     """The folder of an earlier run's analyzer cache, to be read only."""
     cache_out: str | None = None
@@ -27,4 +31,4 @@ class Job:
 
     def attempt_folder(self) -> str:
         """A new folder. Beam may run a step twice, and only the attempt whose result it keeps is ever used."""
-        return self.staged("attempts", uuid.uuid4().hex)
+        return self.staged(ATTEMPTS, uuid.uuid4().hex)

@@ -1,42 +1,25 @@
 """A whole run, from sources to finished artifacts in the staging folder."""
 
 import dataclasses
-import json
-import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import apache_beam as beam
 import tensorflow as tf
 
 from tfx_remap import paths
-from tfx_remap.engine import analysis, application, user_function, vocabularies
+from tfx_remap.engine import analysis, application, results, user_function, vocabularies
 from tfx_remap.engine.job import Job
 from tfx_remap.engine.programs import dry_trace
+from tfx_remap.engine.results import Staged
 from tfx_remap.engine.row_filters import row_filters
 from tfx_remap.errors import RemapError, listing, show, suggest
-from tfx_remap.formats import sharing, tfrecord
+from tfx_remap.formats import sharing
 from tfx_remap.graph import previous
 from tfx_remap.graph.folder import find_graph
 from tfx_remap.graph.raw_schema import RawSchema
 from tfx_remap.spec import rules
 from tfx_remap.spec.model import Spec
 from tfx_remap.steps.scope import Trace
-
-
-@dataclass(frozen=True)
-class Staged:
-    """Finished artifacts that are still in the staging folder."""
-
-    graph: str
-    report: str
-    examples: dict[int, str]
-    """By span."""
-    rejected: str
-
-    def read_report(self) -> dict[str, Any]:
-        return json.loads(paths.read_text(os.path.join(self.report, "report.json")))
 
 
 def check(spec: Spec, schema: RawSchema) -> tuple[RawSchema, Trace]:
@@ -117,24 +100,4 @@ def _apply(
             application.apply_graph(graph(pipeline), job, shares, stored_splits)
     finally:
         application.forget_program()
-    result = json.loads(paths.read_text(job.staged(application.RESULT_FILE)))
-    examples = {span: job.staged(f"examples-{span}") for span in sorted({share.source.span for share in shares})}
-    for span, folder in examples.items():
-        tf.io.gfile.makedirs(folder)
-        for split in dict.fromkeys(stored_splits):
-            shards = [s for s in result["shards"] if (s["split"], s["span"]) == (split, span) and s.get("rows_out")]
-            _gather(shards, application.EXAMPLES, f"{folder}/Split-{split}/transformed_examples", ".gz")
-    rejected = job.staged("rejected")
-    for split in dict.fromkeys(share.source.split for share in shares):
-        shards = [shard for shard in result["shards"] if shard["split"] == split and shard.get("rows_rejected")]
-        _gather(shards, application.REJECTED, f"{rejected}/Split-{split}/rejected_examples", ".gz")
-        _gather(shards, application.REASONS, f"{rejected}/Reasons-{split}/rejected_examples", ".jsonl")
-    return Staged(result["graph"], result["report"], examples, rejected)
-
-
-def _gather(shards: list[dict[str, Any]], name: str, prefix: str, suffix: str) -> None:
-    """Numbers the shards. With none, one empty file keeps the split readable."""
-    for number, shard in enumerate(shards):
-        paths.move(os.path.join(shard["folder"], name), f"{prefix}-{number:05}-of-{len(shards):05}{suffix}")
-    if not shards and suffix == ".gz":
-        paths.write(f"{prefix}-00000-of-00001{suffix}", tfrecord.compressed([]))
+    return results.collect(job, shares, stored_splits)

@@ -10,15 +10,23 @@ from typing import Any
 import tfx_remap
 from tfx_remap.steps.lookups import scratch_folder
 
-_OWN_ENVIRONMENT = ("sdk_container_image", "worker_harness_container_image")
+_OWN_ENVIRONMENT = (
+    "sdk_container_image",
+    "worker_harness_container_image",
+    "environment_config",
+    "environment_options",
+)
 
 
-def package_args(options: Mapping[str, Any]) -> list[str]:
-    """Nothing where the user supplies the workers' image, or the package itself."""
+def has_own_environment(options: Mapping[str, Any]) -> bool:
+    """Whether the user supplies the workers' image or program, or the workers are the driver itself."""
+    return options.get("environment_type") == "LOOPBACK" or any(options.get(name) for name in _OWN_ENVIRONMENT)
+
+
+def own_package(options: Mapping[str, Any]) -> list[str]:
+    """Nothing where the user supplies the workers' environment, or the package itself."""
     supplied = any(os.path.basename(path).startswith("tfx_remap") for path in options.get("extra_packages") or [])
-    if supplied or any(options.get(name) for name in _OWN_ENVIRONMENT):
-        return []
-    return [f"--extra_package={build_sdist(scratch_folder())}"]
+    return [] if supplied or has_own_environment(options) else [build_sdist(scratch_folder())]
 
 
 def build_sdist(folder: str) -> str:

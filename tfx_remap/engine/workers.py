@@ -1,19 +1,20 @@
 """Where the work runs: Beam's options, threads within a worker, and errors on their way back."""
 
+import base64
 import collections
 import contextlib
 import gc
 import logging
 import os
-import uuid
+import re
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import apache_beam as beam
-import tensorflow as tf
-from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions
 
 from tfx_remap import compat, paths
 from tfx_remap.engine import progress, shipping
@@ -23,11 +24,21 @@ from tfx_remap.formats.base import Block
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 _MOST_THREADS = 8  # beyond this the reading thread cannot keep up
-_REMOTE_WORKERS = 32
+_FEWEST_REMOTE_WORKERS = 32
+_WORKER_COUNTS = ("parallelism", "num_workers", "max_num_workers")
+_MESSAGE = re.compile(r"tfx_remap-message<([\w=-]+)>")
 
 
 def runs_locally(beam_args: Sequence[str]) -> bool:
-    runner = _options(beam_args).get("runner") or "direct"
+    return _is_local(_options(beam_args).get("runner") or "direct")
+
+
+def needs_packages(beam_args: Sequence[str]) -> bool:
+    """Whether the workers lack the code that the driver has installed."""
+    return not runs_locally(beam_args) and not shipping.has_own_environment(_options(beam_args))
+
+
+def _is_local(runner: str) -> bool:
     return any(name in runner.lower() for name in ("direct", "fnapi"))
 
 
@@ -63,49 +74,81 @@ class Workers:
     count: int
     """How many workers one file may be spread over."""
     threads: int
+    packages: tuple[str, ...] = ()
+    """Files that Beam installs on remote workers."""
+    make_pipeline: Callable[[], beam.Pipeline] | None = field(default=None, compare=False)
+    """The caller's own way to open a pipeline, in place of `beam_args`."""
 
     @classmethod
-    def of(cls, beam_args: Sequence[str], staging: str) -> "Workers":
+    def of(
+        cls,
+        beam_args: Sequence[str],
+        staging: str,
+        packages: Sequence[str] = (),
+        make_pipeline: Callable[[], beam.Pipeline] | None = None,
+    ) -> "Workers":
         if isinstance(beam_args, str):
             raise RemapError("beam_args is one string. Pass a list, with one argument in each item.")
         options, args = _options(beam_args) if beam_args else {}, list(beam_args)
-        if beam_args and not runs_locally(beam_args):
-            return cls((*args, *shipping.package_args(options)), staging, _REMOTE_WORKERS, threads=1)
-        if (options.get("runner") or "DirectRunner").lower() in ("direct", "directrunner"):
-            args.append(f"--runner={compat.LOCAL_RUNNER}")
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        in_memory = options.get("direct_running_mode", "in_memory") == "in_memory"
-        count = 1 if in_memory else options["direct_num_workers"] or cores
-        return cls(tuple(args), staging, count, min(max(cores // count, 1), _MOST_THREADS))
+        if make_pipeline:
+            sample = make_pipeline()
+            options = {**sample.options.get_all_options(), "runner": type(sample.runner).__name__}
+        runner = options.get("runner") or "DirectRunner"
+        if _is_local(runner):
+            if runner.lower() in ("direct", "directrunner"):
+                args.append(f"--runner={compat.LOCAL_RUNNER}")
+            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+            in_memory = options.get("direct_running_mode", "in_memory") == "in_memory"
+            count = 1 if in_memory else options["direct_num_workers"] or cores
+            workers = cls(tuple(args), staging, count, threads=min(max(cores // count, 1), _MOST_THREADS))
+        else:
+            count = max(_FEWEST_REMOTE_WORKERS, *(int(options.get(name) or 0) for name in _WORKER_COUNTS))
+            workers = cls(tuple(args), staging, count, threads=1, packages=(*shipping.own_package(options), *packages))
+        return replace(workers, make_pipeline=make_pipeline)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker opens no pipeline, and the caller's function may not pickle."""
+        return {**vars(self), "make_pipeline": None}
 
     @contextlib.contextmanager
     def pipeline(self) -> Iterator[beam.Pipeline]:
         """Runs when the block ends. A RemapError on a worker is raised again here, as it was."""
-        try:
-            pipeline = beam.Pipeline(options=PipelineOptions(list(self.beam_args)))
-        except ValueError as error:
-            raise RemapError(f"Beam refuses its arguments: {shorten(str(error), 400)}") from None
+        pipeline = self._new_pipeline()
         log = logging.getLogger("apache_beam.runners.common")
         log.addFilter(_is_not_remap_error)
         try:
             with _older_objects_frozen(), pipeline:
                 yield pipeline
-        except Exception:
-            folder = os.path.join(self.staging, "errors")
-            if tf.io.gfile.exists(folder):
-                raise RemapError(min(paths.read_text(path) for path in paths.children(folder))) from None
+        except Exception as error:
+            if found := _MESSAGE.search("".join(traceback.format_exception(error))):
+                raise RemapError(base64.urlsafe_b64decode(found[1]).decode()) from None
             raise
         finally:
             log.removeFilter(_is_not_remap_error)
 
+    def _new_pipeline(self) -> beam.Pipeline:
+        try:
+            make = self.make_pipeline or (lambda: beam.Pipeline(options=PipelineOptions(list(self.beam_args))))
+            pipeline = make()
+        except ValueError as error:
+            raise RemapError(f"Beam refuses its arguments: {shorten(str(error), 400)}") from None
+        if self.packages:
+            setup = pipeline.options.view_as(SetupOptions)
+            setup.extra_packages = list(dict.fromkeys([*(setup.extra_packages or []), *self.packages]))
+        return pipeline
+
     @contextlib.contextmanager
     def reporting_errors(self) -> Iterator[None]:
-        """Runners wrap an exception in pages of their own, so its message travels as a file."""
+        """Runners hand back an exception as pages of text, so its message is marked to be found there.
+
+        Nothing is written: the disk may be full, and an error that a retry got past must leave no trace.
+        """
         try:
-            yield
+            with paths.accessing(self.staging):
+                yield
         except RemapError as error:
-            paths.write(os.path.join(self.staging, "errors", uuid.uuid4().hex), str(error).encode(errors="replace"))
-            raise
+            marked = base64.urlsafe_b64encode(str(error).encode(errors="replace")).decode()
+            raise error from RuntimeError(f"tfx_remap-message<{marked}>")
 
     def watched(self, doing: str, chunks: Iterable[list[Block]]) -> Iterator[list[Block]]:
         for chunk in chunks:

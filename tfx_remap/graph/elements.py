@@ -6,9 +6,9 @@ from typing import Any
 import tensorflow as tf
 
 from tfx_remap.errors import RemapError, listing, show, suggest
+from tfx_remap.graph import file_reader
 from tfx_remap.spec.model import Spec
 from tfx_remap.steps.rows import AnyTensor
-from tfx_remap.steps.strings import forward_slashes
 
 Features = dict[str, AnyTensor]
 
@@ -67,11 +67,7 @@ def with_files(spec: Spec, features: Features) -> Features:
         paths = features[source]
         if not isinstance(paths, tf.Tensor) or paths.dtype != tf.string:
             raise RemapError(f"`files`: {show(source)} must be one path a row, as a dense string tensor.")
-        if paths.shape.rank == 0:
-            features[name] = tf.io.read_file(forward_slashes(paths))
-        else:
-            contents = tf.map_fn(tf.io.read_file, forward_slashes(tf.reshape(paths, [-1])))
-            features[name] = tf.ensure_shape(tf.reshape(contents, tf.shape(paths)), paths.shape)
+        features[name] = file_reader.read(file_reader.locate(paths))
     return features
 
 

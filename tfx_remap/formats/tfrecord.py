@@ -1,5 +1,6 @@
-"""TFRecord files of tf.Example, read and written a block at a time."""
+"""TFRecord files of tf.Example or tf.SequenceExample, read and written a block at a time."""
 
+import functools
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -7,11 +8,10 @@ import google_crc32c
 import numpy as np
 import pyarrow as pa
 from isal import isal_zlib
-from tfx_bsl.public import tfxio
 
 from tfx_remap import limits
 from tfx_remap.errors import RemapError
-from tfx_remap.formats import examples
+from tfx_remap.formats import example_bytes, examples
 from tfx_remap.formats.base import (
     BLOCK_BYTES,
     Block,
@@ -21,6 +21,7 @@ from tfx_remap.formats.base import (
     damaged,
     open_input,
 )
+from tfx_remap.formats.example_bytes import Pieces
 
 _HEADER, _FOOTER = 12, 4
 _LENGTH = struct.Struct("<Q")
@@ -37,11 +38,6 @@ class TfRecord(Format):
                 rest = data[ends[-1] if ends else 0 :]
                 if records:
                     _verify(path, data, records, ends, done)
-                    if examples.has_feature_lists(records[0]):
-                        raise RemapError(
-                            f"{path} holds tf.SequenceExample, whose feature lists Remap would lose. "
-                            "Write the data as tf.Example."
-                        )
                     yield Block(path, range(done + 1, done + len(records) + 1), records, ends[-1])
                     done += len(records)
         if rest:
@@ -63,23 +59,25 @@ def _records(blocks: Sequence[Block]) -> list[bytes]:
 
 def compressed_examples(stored: Mapping[str, pa.Array]) -> bytes:
     """List columns as one gzip member of tf.Examples."""
-    plain = {
-        name: column.cast(pa.large_list(column.type.value_type.value_type))
-        if pa.types.is_dictionary(column.type.value_type)
-        else column
-        for name, column in stored.items()
-    }
-    return compressed(tfxio.RecordBatchToExamplesEncoder().encode(pa.RecordBatch.from_pydict(plain)))
+    return _compressed(example_bytes.encode(stored))
 
 
 def compressed(records: Sequence[bytes]) -> bytes:
     """The records as one gzip member. Members are made in parallel, and a file is any number of them."""
-    sizes, which = np.unique(np.fromiter(map(len, records), np.int64, len(records)), return_inverse=True)
-    packed = [_LENGTH.pack(size) for size in sizes.tolist()]
-    headers = np.array(list(map(bytes.__add__, packed, _checksums(packed).view("V4").tolist())), object)
-    parts = [b""] * (3 * len(records))
-    parts[0::3], parts[1::3], parts[2::3] = headers[which].tolist(), records, _checksums(records).view("V4").tolist()
-    return isal_zlib.compress(b"".join(parts), 2, _GZIP)
+    return _compressed(pa.array(records, pa.large_binary()))
+
+
+def _compressed(records: pa.LargeBinaryArray) -> bytes:
+    checksums = pa.array(_checksums(records.to_numpy(zero_copy_only=False))).view(pa.binary(_FOOTER))
+    headers = Pieces.by_size(np.diff(example_bytes.offsets_of(records)), _header)
+    framed = example_bytes.joined([headers, Pieces.of(records), Pieces.of(checksums.cast(pa.large_binary()))])
+    return isal_zlib.compress(framed.buffers()[2][: example_bytes.offsets_of(framed)[-1]], 2, _GZIP)
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _header(size: int) -> bytes:
+    length = _LENGTH.pack(size)
+    return length + _checksums([length]).tobytes()
 
 
 def _checksums(items: Sequence[bytes]) -> np.ndarray:
@@ -104,8 +102,8 @@ def _missing(path: str, rest: bytes, done: int) -> int:
     if _checksums([rest[:8]]).tobytes() != rest[8:_HEADER]:
         if not done:
             raise RemapError(
-                f"{path} is corrupt, or is not a TFRecord file. Other formats are known by their name's ending: "
-                ".csv, .tsv, .jsonl or .parquet."
+                f"{path} is corrupt, or is not a TFRecord file. Other formats are known by their name's ending, "
+                "such as .csv, .jsonl or .parquet, or by the spec's `read: {format: ...}`."
             )
         raise damaged(path, f"the length of record {done + 1} fails its checksum")
     (length,) = _LENGTH.unpack_from(rest)

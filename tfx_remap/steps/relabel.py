@@ -62,6 +62,10 @@ class Relabel(Step):
     def removes(self) -> bool:
         return self.unknown == "drop"
 
+    @property
+    def has_integer_keys(self) -> bool:
+        return None not in map(scalars.integer_in, self.entries().keys.to_pylist())
+
     def inlined(self) -> "Relabel | None":
         if not self.file:
             return self

@@ -12,6 +12,7 @@ from tfx_remap.errors import RemapError, show
 from tfx_remap.text import numerals
 from tfx_remap.text.documents import DecimalText
 
+_HEXADECIMAL = re.compile(r"0[xX][0-9a-fA-F]{1,15}")
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -101,9 +102,13 @@ def as_floats(exact: np.ndarray, dtype: Any) -> np.ndarray:
     return rounded
 
 
+def integer_in(text: str) -> int | None:
+    """What `text` means for a feature of integers. Colours are written like 0x800000."""
+    return int(text, 16) if _HEXADECIMAL.fullmatch(text) else numerals.whole(_TRUTHS.get(text.lower(), text))
+
+
 def _integer(value: Any) -> int:
-    text = _TRUTHS.get(str(value).lower(), str(value))
-    if (number := numerals.whole(text)) is not None:
+    if (number := integer_in(text := str(value))) is not None:
         return number
     if _is_number(text) and 2**63 <= abs(float(text)) < math.inf:
         raise RemapError(f"{show(value)} does not fit in int64. Use a smaller number, or quote it as text.")

@@ -1,0 +1,136 @@
+"""Arrow list columns as serialized tf.Examples, byte for byte as protobuf would write them.
+
+tfx_bsl's encoder builds a message for every row, which takes several times as long. Here a feature is its values'
+bytes behind a header that depends only on how many bytes those are, and Arrow joins the pieces of all rows at once.
+"""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+# The first byte of a field that has a length, by the field's number.
+_FIRST, _SECOND, _THIRD = b"\x0a", b"\x12", b"\x1a"
+_BYTES_LIST, _FLOAT_LIST, _INT64_LIST = _FIRST, _SECOND, _THIRD
+
+
+class Pieces(NamedTuple):
+    """Some bytes for each row: those in `choices` at the row's entry in `chosen`."""
+
+    choices: pa.LargeBinaryArray
+    chosen: np.ndarray
+
+    @classmethod
+    def of(cls, rows: pa.LargeBinaryArray) -> "Pieces":
+        return cls(rows, np.arange(len(rows)))
+
+    @classmethod
+    def by_size(cls, sizes: np.ndarray, make: Callable[[int], bytes]) -> "Pieces":
+        """`make` is called once for each size."""
+        least, most = (int(sizes.min()), int(sizes.max())) if len(sizes) else (0, 0)
+        if most - least < 16:
+            distinct, chosen = list(range(least, most + 1)), sizes - least
+        else:
+            encoded = pa.array(sizes).dictionary_encode()
+            distinct, chosen = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+        return cls(pa.array(list(map(make, distinct)), pa.large_binary()), chosen)
+
+    def sizes(self) -> np.ndarray:
+        return np.diff(offsets_of(self.choices))[self.chosen]
+
+
+def joined(parts: Sequence[Pieces]) -> pa.LargeBinaryArray:
+    """Each row's pieces, one after another."""
+    order, start = np.empty((len(parts), len(parts[0].chosen)), np.int64), 0
+    for places, (choices, chosen) in zip(order, parts, strict=True):
+        np.add(chosen, start, out=places)
+        start += len(choices)
+    laid_out = pa.concat_arrays([part.choices for part in parts]).take(order.T.ravel())
+    return _cut(laid_out.buffers()[2], offsets_of(laid_out)[:: len(parts)])
+
+
+def offsets_of(rows: pa.LargeBinaryArray) -> np.ndarray:
+    return np.frombuffer(rows.buffers()[1], np.int64, len(rows) + 1, 8 * rows.offset) if len(rows) else np.zeros(1, int)
+
+
+def encode(columns: Mapping[str, pa.Array]) -> pa.LargeBinaryArray:
+    """A null row is written as an empty list."""
+    parts = []
+    for name in sorted(columns):
+        kind, values = _values(columns[name])
+        parts += [
+            Pieces.by_size(np.diff(offsets_of(values)), functools.partial(_header, name, kind)),
+            Pieces.of(values),
+        ]
+    sizes = sum(part.sizes() for part in parts)
+    return joined([Pieces.by_size(sizes, functools.partial(_opening, _FIRST)), *parts])  # type: ignore[arg-type]
+
+
+def _values(column: pa.Array) -> tuple[bytes, pa.LargeBinaryArray]:
+    """The kind of list, and the bytes of each row's values."""
+    values, lengths = column.flatten(), column.value_lengths().fill_null(0).to_numpy()
+    ends = _ends(lengths)
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    if values.null_count:
+        raise ValueError("A tf.Example cannot hold a null among a list's values.")
+    if pa.types.is_floating(values.type):
+        return _FLOAT_LIST, _cut(pa.py_buffer(values.to_numpy().astype("<f4", copy=False)), 4 * ends)
+    if pa.types.is_integer(values.type):
+        data, value_ends = _varints(values.cast(pa.int64()).to_numpy())
+        return _INT64_LIST, _cut(pa.py_buffer(data), value_ends[ends])
+    texts = values.cast(pa.large_binary())
+    fields = joined([Pieces.by_size(np.diff(offsets_of(texts)), functools.partial(_opening, _FIRST)), Pieces.of(texts)])
+    return _BYTES_LIST, _cut(fields.buffers()[2], offsets_of(fields)[ends])
+
+
+def _varints(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The bytes of all, and where each ends. Seven bits go to a byte, whose eighth says that more follow."""
+    rest = numbers.view(np.uint64)
+    largest = int(rest.max(initial=0))
+    width = len(_varint(largest))
+    if width == 1:
+        return rest.astype(np.uint8), np.arange(len(rest) + 1)
+    rest = rest.astype(np.min_scalar_type(largest))
+    digits, is_used = np.empty((len(rest), width), np.uint8), np.ones((len(rest), width), bool)
+    sizes = np.ones(len(rest), np.uint8)
+    for place in range(width):
+        low, rest = rest.astype(np.uint8), rest >> rest.dtype.type(7)
+        has_more = rest > 0
+        digits[:, place] = low | (has_more.view(np.uint8) * np.uint8(128))
+        if place + 1 < width:
+            is_used[:, place + 1] = has_more
+            sizes += has_more
+    return np.compress(is_used.ravel(), digits.ravel()), _ends(sizes)
+
+
+def _ends(sizes: np.ndarray) -> np.ndarray:
+    ends = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, dtype=np.int64, out=ends[1:])
+    return ends
+
+
+def _cut(data: pa.Buffer | None, ends: np.ndarray) -> pa.LargeBinaryArray:
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(ends, np.int64)), data or pa.py_buffer(b"")]
+    return pa.Array.from_buffers(pa.large_binary(), len(ends) - 1, buffers)
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _header(name: str, kind: bytes, size: int) -> bytes:
+    """All of a feature that comes before `size` bytes of values, built from the inside out."""
+    header = _opening(_FIRST, size) if size and kind != _BYTES_LIST else b""  # numbers are packed in one field
+    header = _opening(kind, len(header) + size) + header
+    header = _opening(_SECOND, len(header) + size) + header
+    key = name.encode()
+    header = _opening(_FIRST, len(key)) + key + header
+    return _opening(_FIRST, len(header) + size) + header
+
+
+def _opening(field: bytes, size: int) -> bytes:
+    return field + _varint(size)
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)

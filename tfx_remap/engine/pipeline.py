@@ -14,7 +14,7 @@ from tfx_remap.engine.results import Staged
 from tfx_remap.engine.row_filters import row_filters
 from tfx_remap.errors import RemapError, listing, show, suggest
 from tfx_remap.formats import sharing
-from tfx_remap.graph import previous
+from tfx_remap.graph import augmentation, previous
 from tfx_remap.graph.folder import find_graph
 from tfx_remap.graph.raw_schema import RawSchema
 from tfx_remap.spec import rules
@@ -32,10 +32,7 @@ def check(spec: Spec, schema: RawSchema) -> tuple[RawSchema, Trace]:
     row_filters(spec, schema)
     trace = dry_trace(spec, schema)
     vocabularies.plans_of(spec.vocabularies, trace.tokens, {})
-    for name in spec.augment:
-        shape = trace.outputs[name].values.shape if name in trace.outputs else schema.type_specs[name].shape
-        if shape.rank != 4:
-            raise RemapError(f"`augment`: {show(name)} is not an image. Give it `decode_image` and `resize`.")
+    augmentation.check_images(spec, trace, schema.type_specs)
     return schema, trace
 
 

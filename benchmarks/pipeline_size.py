@@ -12,7 +12,7 @@ from benchmarks import stock_transform
 from benchmarks.harness import print_header, print_row
 from tfx_remap import Spec
 from tfx_remap.compat import LOCAL_RUNNER
-from tfx_remap.engine import analysis, application, pipeline, record_batches, vocabularies
+from tfx_remap.engine import analysis, application, checking, plans, record_batches
 from tfx_remap.engine.job import Job
 from tfx_remap.engine.workers import Workers
 from tfx_remap.formats import sharing
@@ -27,11 +27,12 @@ def _schema(count: int) -> RawSchema:
 def remap_pipeline(count: int, folder: str) -> Any:
     schema = _schema(count)
     spec = Spec(features={name: {"steps": ["vocabulary"]} for name in schema.features})
-    schema, trace = pipeline.check(spec, schema)
+    spec, schema, trace = checking.check(spec, schema)
     job = Job(spec, schema, ".", Workers.of([], folder))
-    shares = [sharing.Share(sharing.Source("train", "tfrecord", ("a.gz",)))]
+    source = sharing.Source("train", "tfrecord", ("a.gz",))
+    shares = [sharing.Share(source)]
     built = beam.Pipeline(runner=LOCAL_RUNNER)
-    graph = analysis.save_graph(built, job, shares, vocabularies.plans_of(spec.vocabularies, trace.tokens, {}))
+    graph = analysis.save_graph(built, analysis.Analysis(job, plans.plans_of(trace.observations, {}), [source], shares))
     application.apply_graph(graph, job, shares, ["train"])
     return built.to_runner_api()
 

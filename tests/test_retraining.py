@@ -27,9 +27,9 @@ def test_every_id_holds_over_three_runs(train):
     spec, unseen = spec_of("vocabulary: {buckets: 2, top_k: 2}"), [*"uvwxyz", "__remap__:!unknown0"]
     first = train(spec, "aab", unseen=unseen)
     second = train(spec, "bbbbcccdde", first, unseen)
-    assert [entry["value"] for entry in train.report["vocabularies"]["x"]["first_added"]] == ["c", "d"]
+    assert [entry["value"] for entry in train.report["vocabularies"]["x"]["first_added"]] == ["c"]
     third = train(spec_of("vocabulary: {buckets: 2, name: renamed}"), ["", "e", "e"], second, unseen)
-    assert load(third).vocabulary("x") == ["a", "b", None, None, "c", "d", "e", ""]
+    assert load(third).vocabulary("x") == ["a", "b", None, None, "c", "e", ""]
     assert column(first, "x", "eval") == column(second, "x", "eval") == column(third, "x", "eval")
     assert {row[0] for row in column(third, "x", "eval")} == {2, 3}
     with pytest.raises(RemapError, match="Set `buckets: 2`"):

@@ -9,7 +9,7 @@ import yaml
 from helpers import ONE_INT, ONE_TEXT, REPO, schema_of
 
 from tfx_remap import Feature, RemapError, Spec, steps
-from tfx_remap.engine.pipeline import check
+from tfx_remap.engine.checking import check
 from tfx_remap.graph.raw_schema import RawSchema
 from tfx_remap.spec.json_schema import json_schema
 
@@ -93,7 +93,7 @@ def test_input_past_a_limit_is_refused(text):
     ("text", "message"),
     [
         ("features: {y: {from: lable}}", "Feature 'y': there is no input 'lable'. Did you mean 'label'"),
-        ("omit: [Note]", "Did you mean 'note'"),
+        ("omit: [noet]", "Did you mean 'note'"),
         ("labels: [lable]", "`labels`: .*Did you mean 'label'"),
         ("drop_rows: {label: [junk]}", "'junk' is not an integer"),
         ("files: {image: label}", "not paths"),

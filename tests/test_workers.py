@@ -11,7 +11,7 @@ from helpers import ONE_TEXT, TEXTS, python, records, schema_of, stored, unorder
 
 from benchmarks.pipeline_size import remap_pipeline
 from tfx_remap import RemapError, Spec, load, run
-from tfx_remap.engine import vocabularies
+from tfx_remap.engine import learning
 from tfx_remap.engine.workers import Workers
 from tfx_remap.formats import sharing
 
@@ -78,23 +78,9 @@ def test_remote_workers_get_the_package_unless_they_have_an_image(tmp_path):
     assert (tmp_path / "tfx_remap/report/page.html").exists()
 
 
-def test_counts_are_sharded_and_pruned_before_they_meet():
-    counter = vocabularies.Counter(shards=4)
-    tokens = vocabularies.pa.array([b"%d" % i for i in range(1000)], vocabularies.pa.large_binary())
-    shards = [*counter.add([("v", vocabularies.count(tokens))]), *counter.flush()]
-    plans = {
-        "v": vocabularies.Plan(
-            Spec.from_text("features: {v: {steps: [vocabulary: {top_k: 5}]}}").vocabularies["v"], False
-        )
-    }
-    assert [key for key, _ in shards] == [("v", i) for i in range(4)]
-    pruned = [part for key, data in shards for _, part in vocabularies.prune((key, [data]), plans)]
-    assert [len(vocabularies._unpacked(part)) for part in pruned] == [5] * 4
-
-
 def test_counts_that_travel_in_many_small_pieces_give_the_same_ids(root, tmp_path, monkeypatch):
-    monkeypatch.setattr(vocabularies, "_ELEMENT_BYTES", 1000)
-    monkeypatch.setattr(vocabularies, "_MOST_HELD_BYTES", 4000)
+    for limit in ("_LARGEST_ELEMENT", "_LEAST_MERGED_BYTES", "_MOST_HELD_BYTES"):
+        monkeypatch.setattr(learning, limit, 1000)
     run(SPEC, root / "in", tmp_path / "out", SCHEMA)
     assert load(tmp_path / "out").vocabulary("tags") == load(root / "one").vocabulary("tags")
 
@@ -102,7 +88,7 @@ def test_counts_that_travel_in_many_small_pieces_give_the_same_ids(root, tmp_pat
 def test_the_pipeline_has_the_same_stages_for_5_vocabularies_and_for_500(tmp_path):
     few, many = (remap_pipeline(count, str(tmp_path)).components.transforms for count in (5, 500))
     assert len(few) == len(many)
-    assert [t.unique_name for t in many.values()].count("Count") == 1
+    assert [t.unique_name for t in many.values()].count("Learn[1]/Observe") == 1
 
 
 def test_beam_arguments_that_make_no_sense_are_named(tmp_path, root):

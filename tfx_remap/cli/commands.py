@@ -111,7 +111,7 @@ def preview(
 
         spec, result = preview.preview(spec_file, inputs, schema, files_root, rows)
     printing.print_rows(result.rows, {name: feature.source for name, feature in spec.outputs.items()})
-    if spec.learnt_vocabularies:
+    if spec.learns:
         click.echo(f"Ids are learnt from the first {result.sampled:,} rows, so a full run may give others.")
     if result.bad:
         click.echo(

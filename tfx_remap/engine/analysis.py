@@ -1,106 +1,147 @@
-"""The first pass: counts the tokens of every vocabulary, and saves the graph."""
+"""The passes that learn, and the saving of the graph."""
 
 import functools
-import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import apache_beam as beam
-import pyarrow as pa
 
+from tfx_remap import paths
 from tfx_remap.compat import untyped
-from tfx_remap.engine import vocabularies
+from tfx_remap.engine import analyzer_cache, learning, plans
 from tfx_remap.engine.batches import Outcome
 from tfx_remap.engine.job import Job
-from tfx_remap.engine.programs import Program, TokenProgram
+from tfx_remap.engine.programs import ObservingProgram
 from tfx_remap.engine.screening import Screen
-from tfx_remap.formats import columns, sharing
 from tfx_remap.formats.base import Block
 from tfx_remap.formats.sharing import Share, Source
-from tfx_remap.graph.build import inputs_read, with_dependencies
 from tfx_remap.graph.writer import write_graph
-from tfx_remap.steps.vocabulary_file import VocabularyFile
+from tfx_remap.steps.learnt import State
 
 
-def save_graph(
-    pipeline: beam.Pipeline, job: Job, shares: Sequence[Share], plans: Mapping[str, vocabularies.Plan]
-) -> beam.PCollection:
+@dataclass(frozen=True)
+class Analysis:
+    job: Job
+    plans: plans.Plans
+    sources: Sequence[Source]
+    """Those to learn from."""
+    shares: Sequence[Share]
+    """Of those sources."""
+
+    def shares_by_span(self, states: Mapping[str, State]) -> dict[str, list[Share]]:
+        names = analyzer_cache.span_names(self.job, self.sources, states)
+        spans = {path: name for name, source in zip(names, self.sources, strict=True) for path in source.files}
+        found: dict[str, list[Share]] = {}
+        for share in self.shares:
+            if share.source.files:
+                found.setdefault(spans[share.source.files[0]], []).append(share)
+        return found
+
+
+def save_graph(pipeline: beam.Pipeline, analysis: Analysis) -> beam.PCollection:
     """One element: the folder in which the graph was saved."""
-    files: Iterable[VocabularyFile] = []
-    if plans:
-        counts = (
-            pipeline
-            | "AnalysisShares" >> beam.Create(shares if job.spec.learnt_vocabularies else [])
-            | "Count" >> beam.ParDo(Count(job, plans))
-        )
-        written = vocabularies.select(counts, plans) | "WriteVocabularies" >> beam.Map(_write_vocabulary, job, plans)
-        files = beam.pvalue.AsList(written)
-    return pipeline | "Once" >> beam.Create([None]) | "SaveGraph" >> beam.Map(_save, files, job)
+    job = analysis.job
+    settled = plans.settle(analysis.plans, job.attempt_folder())
+    learnt: list[beam.pvalue.AsList] = []
+    for number, ready in enumerate(plans.passes(analysis.plans, settled), 1):
+        states = pipeline | f"Learn[{number}]" >> _Pass(analysis, ready, settled, tuple(learnt))
+        learnt.append(beam.pvalue.AsList(states))
+    return pipeline | "Once" >> beam.Create([None]) | "SaveGraph" >> beam.Map(_save, job, settled, *learnt)
 
 
-class Count(beam.DoFn):
-    def __init__(self, job: Job, plans: Mapping[str, vocabularies.Plan]) -> None:
-        self._job = job
-        spec = job.spec
-        counted = {name: f for name, f in spec.outputs.items() if f.vocabulary and not f.vocabulary.values}
-        # Text that goes straight into a vocabulary is counted where it lies, in Arrow.
-        self._direct = {
-            name: (str(step.name), job.schema.columns([feature.source])[0])
-            for name, feature in counted.items()
-            if feature.steps[0] is (step := feature.vocabulary)
-            and not plans[str(step.name)].is_integer
-            and getattr(job.schema.features[feature.source], "default_value", None) is None
-        }
-        # Without `max_bad_rows` any bad row fails the run later on, so other features need not be looked at now.
-        if spec.max_bad_rows:
-            self._direct, self._traced, self._inputs = {}, set(spec.outputs), None
-        else:
-            self._traced = with_dependencies(spec, counted.keys() - self._direct.keys())
-            self._direct = {name: found for name, found in self._direct.items() if name not in self._traced}
-            self._inputs = inputs_read(spec, {*self._traced, *self._direct})
+def saved_graph(analysis: Analysis) -> str:
+    """`save_graph` as a job of its own, where there is anything to learn."""
+    job = analysis.job
+    settled = plans.settle(analysis.plans, job.attempt_folder())
+    if not plans.passes(analysis.plans, settled):
+        return _save(None, job, settled)
+    pointer = job.attempt_folder()
+    with job.workers.pipeline() as pipeline:
+        _ = save_graph(pipeline, analysis) | "Remember" >> beam.Map(functools.partial(paths.write, pointer))
+    return paths.read_text(pointer)
 
-    def setup(self) -> None:
-        job = self._job
-        program = TokenProgram(job.spec, job.schema, self._traced) if self._traced else Program()
-        self._screen = Screen(job.spec, job.schema, job.files_root, program, self._inputs)
+
+class _Pass(beam.PTransform):
+    def __init__(
+        self,
+        analysis: Analysis,
+        ready: plans.Plans,
+        settled: Mapping[str, State],
+        learnt: Sequence[beam.pvalue.AsList],
+    ) -> None:
+        super().__init__()
+        self._analysis, self._ready, self._settled, self._learnt = analysis, ready, settled, learnt
 
     @untyped
-    def process(self, share: Share) -> Iterator[vocabularies.ShardCounts]:
-        with self._job.workers.reporting_errors():
-            chunks = share.chunks(self._screen.chunk_rows)
-            yield from self.count(share.source, itertools.chain.from_iterable(chunks))
+    def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
+        job, ready = self._analysis.job, self._ready
+        # A later pass observes what depends on the whole window, and the files under `files` may change unseen.
+        reads_files = ObservingProgram.inputs_of(job.spec, ready) & job.spec.files.keys()
+        can_cache = not self._learnt and not reads_files
+        spans = self._analysis.shares_by_span(self._settled)
+        cached = {span: analyzer_cache.files_of(job.cache_in if can_cache else None, span) for span in spans}
+        shares = [share for span in spans if not cached[span] for share in spans[span]]
+        span_of = {share.source.files[0]: span for span in spans for share in spans[span]}
+        parts = (
+            begin
+            | "Shares" >> beam.Create(shares)
+            | "Observe" >> beam.ParDo(_Observe(job, ready, span_of), self._settled, *self._learnt)
+        )
+        if files := [(span, path) for span in spans for path in cached[span]]:
+            earlier = begin | "Cached" >> beam.Create(files) | "ReadCache" >> beam.FlatMap(_read_cache, job, ready)
+            parts = (parts, earlier) | beam.Flatten()
+        return learning.learn(parts, ready, job.workers, job.cache_out if can_cache else None)
 
-    def count(self, source: Source, blocks: Iterable[Block]) -> Iterator[vocabularies.ShardCounts]:
-        workers = self._job.workers
-        counter = vocabularies.Counter(shards=workers.count)
-        chunks = workers.watched("Counting", sharing.chunks(blocks, self._screen.chunk_rows))
-        for counts in workers.map(functools.partial(self._count, source), chunks):
-            yield from counter.add(counts)
-        yield from counter.flush()
 
-    def _count(self, source: Source, chunk: list[Block]) -> list[tuple[str, pa.Table]]:
-        counts = []
-        for batch, result in self._screen.good_batches(Outcome(source, chunk)):
-            tokens = [(name, batch.columns[key].flatten()) for name, key in self._direct.values()]
-            if result:
-                tokens += [
-                    (name, columns.to_arrow(tensor)) for name, tensors in result[0].items() for tensor in tensors
-                ]
-            counts += [(name, vocabularies.count(values)) for name, values in tokens]
-        return counts
+class _Observe(beam.DoFn):
+    def __init__(self, job: Job, ready: plans.Plans, span_of: Mapping[str, str]) -> None:
+        self._job, self._ready, self._span_of = job, ready, span_of
+        self._screen: Screen | None = None
+
+    @untyped
+    def process(
+        self, share: Share, settled: Mapping[str, State], *learnt: Iterable[tuple[str, State]]
+    ) -> Iterator[learning.Part]:
+        job, workers = self._job, self._job.workers
+        with workers.reporting_errors():
+            if self._screen is None:
+                program = ObservingProgram(job.spec, job.schema, self._ready, _known(settled, learnt))
+                self._screen = Screen(job.spec, job.schema, job.files_root, program, program.inputs)
+            accumulators = learning.Accumulators(self._ready, workers)
+            observe = functools.partial(self._observe, self._screen, share.source)
+            for observed in workers.map(observe, workers.watched("Learning", share.chunks(self._screen.chunk_rows))):
+                for key, accumulator in observed:
+                    accumulators.add(self._span_of[share.source.files[0]], key, accumulator)
+                if accumulators.is_full:
+                    yield from accumulators.parts()
+            yield from accumulators.parts()
+
+    def _observe(self, screen: Screen, source: Source, chunk: list[Block]) -> list[tuple[str, bytes]]:
+        return [
+            (key, self._ready[key].step.observe(values))
+            for _, observed in screen.good_batches(Outcome(source, chunk))
+            for key, values in observed
+            if len(values)
+        ]
 
 
 @untyped
-def _write_vocabulary(
-    grouped: tuple[str, Iterable[bytes]], job: Job, plans: Mapping[str, vocabularies.Plan]
-) -> VocabularyFile:
-    name, shards = grouped
+def _read_cache(file: tuple[str, str], job: Job, ready: plans.Plans) -> Iterator[learning.Part]:
+    span, path = file
     with job.workers.reporting_errors():
-        return vocabularies.write(job.attempt_folder(), name, shards, plans[name])
+        accumulators = learning.Accumulators(ready, job.workers)
+        for key, accumulator in analyzer_cache.read(path):
+            accumulators.add(span, key, accumulator)
+        yield from accumulators.parts()
+
+
+def _known(settled: Mapping[str, State], learnt: Iterable[Iterable[tuple[str, State]]]) -> dict[str, State]:
+    return dict(sorted({**settled, **{key: state for states in learnt for key, state in states}}.items()))
 
 
 @untyped
-def _save(_: None, files: Iterable[VocabularyFile], job: Job) -> str:
+def _save(_: None, job: Job, settled: Mapping[str, State], *learnt: Iterable[tuple[str, State]]) -> str:
     graph_dir = job.attempt_folder()
     with job.workers.reporting_errors():
-        write_graph(graph_dir, job.spec, job.schema, {file.name: file for file in sorted(files, key=lambda f: f.name)})
+        write_graph(graph_dir, job.spec, job.schema, _known(settled, learnt))
     return graph_dir

@@ -7,33 +7,16 @@ import apache_beam as beam
 import tensorflow as tf
 
 from tfx_remap import paths
-from tfx_remap.engine import analysis, application, results, user_function, vocabularies
-from tfx_remap.engine.job import Job
-from tfx_remap.engine.programs import dry_trace
+from tfx_remap.engine import analysis, application, results, user_function
 from tfx_remap.engine.results import Staged
-from tfx_remap.engine.row_filters import row_filters
+from tfx_remap.engine.checking import check
+from tfx_remap.engine.job import Job
+from tfx_remap.engine.plans import plans_of
 from tfx_remap.errors import RemapError, listing, show, suggest
 from tfx_remap.formats import sharing
 from tfx_remap.graph import augmentation, previous
 from tfx_remap.graph.folder import find_graph
-from tfx_remap.graph.raw_schema import RawSchema
-from tfx_remap.spec import rules
 from tfx_remap.spec.model import Spec
-from tfx_remap.steps.scope import Trace
-
-
-def check(spec: Spec, schema: RawSchema) -> tuple[RawSchema, Trace]:
-    """Refuses a spec that does not fit the schema. Returns the graph's inputs, and a trace of its types."""
-    rules.check_inputs(spec, schema.features)
-    for source in spec.files.values():
-        if schema.features[source].dtype != tf.string:
-            raise RemapError(f"`files`: {show(source)} holds numbers, not paths. Name the feature with the path.")
-    schema = schema.with_files(spec.files)
-    row_filters(spec, schema)
-    trace = dry_trace(spec, schema)
-    vocabularies.plans_of(spec.vocabularies, trace.tokens, {})
-    augmentation.check_images(spec, trace, schema.type_specs)
-    return schema, trace
 
 
 def share_out(spec: Spec, sources: Sequence[sharing.Source], workers: int) -> list[sharing.Share]:
@@ -50,33 +33,34 @@ def execute(
     function: user_function.Function | None,
 ) -> Staged:
     """`job.schema` is the input's own. Every split in `sources` is checked and counted in the report."""
-    schema, trace = check(job.spec, job.schema)
-    job = dataclasses.replace(job, schema=schema)
+    spec, schema, trace = check(job.spec, job.schema, has_function=function is not None)
+    job = dataclasses.replace(job, spec=spec, schema=schema)
     splits = list(dict.fromkeys(source.split for source in sources))
-    if job.spec.learnt_vocabularies or function:
+    if job.spec.learns or function:
         if not analyze_splits:
             raise RemapError(f"No split is named for analysis. Choose from: {listing(splits)}.")
         for split in analyze_splits:
             if split not in splits:
                 raise RemapError(f"There is no split {show(split)} to analyze. Name another. {suggest(split, splits)}")
     earlier = previous.match(job.spec, find_graph(previous_graph), job.attempt_folder()) if previous_graph else {}
-    plans = vocabularies.plans_of(job.spec.vocabularies, trace.tokens, earlier)
     shares = share_out(job.spec, sources, job.workers.count)
-    analyzed = [share for share in shares if share.source.split in analyze_splits]
+    analyzed = analysis.Analysis(
+        job,
+        plans_of(trace.observations, earlier),
+        [source for source in sources if source.split in analyze_splits],
+        [share for share in shares if share.source.split in analyze_splits],
+    )
 
     def spec_graph(pipeline: beam.Pipeline) -> beam.PCollection:
-        return analysis.save_graph(pipeline, job, analyzed, plans)
+        return analysis.save_graph(pipeline, analyzed)
 
     if function is None:
         return _apply(job, shares, stored_splits, spec_graph)
     # tft traces the user's function while the pipeline is built, and by then the spec's widths must be known.
-    pointer = job.staged("spec_graph")
-    with job.workers.pipeline() as pipeline:
-        _ = spec_graph(pipeline) | "Remember" >> beam.Map(lambda folder: paths.write(pointer, folder))
+    first = analysis.saved_graph(analyzed)
 
     def whole_graph(pipeline: beam.Pipeline) -> beam.PCollection:
-        first = paths.read_text(pointer)
-        return user_function.save_graph(pipeline, job, analyzed, first, function, holds_ids=bool(previous_graph))
+        return user_function.save_graph(pipeline, analyzed, first, function, holds_ids=bool(previous_graph))
 
     return _apply(job, shares, stored_splits, whole_graph)
 

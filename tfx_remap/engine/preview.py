@@ -1,12 +1,12 @@
-"""A look at the first rows, in this process and with no Beam job."""
+"""A look at the first rows."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tfx_remap import paths
-from tfx_remap.engine import analysis, pipeline, vocabularies
+from tfx_remap.engine import analysis, checking, plans
 from tfx_remap.engine.api import reading_images
 from tfx_remap.engine.batches import Outcome
 from tfx_remap.engine.job import Job
@@ -18,10 +18,8 @@ from tfx_remap.formats import discovery, inference, sharing
 from tfx_remap.formats.base import Block
 from tfx_remap.graph.folder import TransformGraph
 from tfx_remap.graph.raw_schema import RawSchema
-from tfx_remap.graph.writer import write_graph
 from tfx_remap.spec.model import Spec, SpecLike
 from tfx_remap.steps.lookups import scratch_folder
-from tfx_remap.steps.vocabulary_file import VocabularyFile
 
 _SAMPLE_FILES = 256
 
@@ -34,13 +32,13 @@ class Preview:
     """Before and after."""
     bad: list[str]
     sampled: int
-    """How many rows the vocabularies were learnt from."""
+    """How many rows the spec learnt from."""
 
 
 def output_types(given: SpecLike, data: Sequence[str], schema_path: str | None) -> dict[str, str]:
     """Checks a spec against a schema. `n` is a list's length, and `ids` a learnt vocabulary's size."""
     spec, _, schema = _opened(given, data, schema_path)
-    schema, trace = pipeline.check(spec, schema)
+    spec, schema, trace = checking.check(spec, schema)
     found = {
         name: (t.dtype, t.shape[1:].as_list()) for name, t in schema.type_specs.items() if spec.passed_through([name])
     }
@@ -63,12 +61,13 @@ def preview(
 ) -> tuple[Spec, Preview]:
     spec, sources, schema = _opened(given, data, schema_path)
     source, sample = _sample(sources, _SAMPLE_FILES if spec.files else sharing.CHUNK_ROWS)
-    schema, trace = pipeline.check(spec, schema)
+    spec, schema, trace = checking.check(spec, schema)
     tolerant = spec.replace(max_bad_rows=1)  # bad rows are shown, not raised
-    job = Job(tolerant, schema, paths.absolute(files_root), Workers((), scratch_folder(), count=1, threads=1))
-    plans = vocabularies.plans_of(spec.vocabularies, trace.tokens, {})
-    write_graph(folder := job.attempt_folder(), tolerant, schema, _learn(job, plans, source, sample))
-    program = GraphProgram(TransformGraph(folder), schema)
+    job = Job(tolerant, schema, paths.absolute(files_root), Workers.of([], scratch_folder()))
+    learning = analysis.Analysis(
+        job, plans.plans_of(trace.observations, {}), [source], [_Sampled(source, blocks=sample)]
+    )
+    program = GraphProgram(TransformGraph(analysis.saved_graph(learning)), schema)
     screen = Screen(tolerant, schema, job.files_root, program)
     shown: list[tuple[Row, Row]] = []
     bad: list[str] = []
@@ -95,17 +94,14 @@ def _opened(
     return spec, sources, RawSchema(inference.schema_of(survey, spec, source.format == "tfrecord"))
 
 
-def _learn(
-    job: Job, plans: dict[str, vocabularies.Plan], source: sharing.Source, sample: list[Block]
-) -> dict[str, VocabularyFile]:
-    counting = analysis.Count(job, plans)
-    counting.setup()
-    counts = list(counting.count(source, sample))
-    files = {}
-    for name, plan in plans.items():
-        pruned = vocabularies.prune(((name, 0), [table for key, table in counts if key[0] == name]), plans)
-        files[name] = vocabularies.write(job.attempt_folder(), name, [part for _, part in pruned], plan)
-    return files
+@dataclass(frozen=True)
+class _Sampled(sharing.Share):
+    """A share whose records have been read already."""
+
+    blocks: Sequence[Block] = ()
+
+    def chunks(self, most_rows: int = sharing.CHUNK_ROWS, *_: Any) -> Iterator[list[Block]]:
+        return sharing.chunks(self.blocks, most_rows)
 
 
 def _sample(sources: Sequence[sharing.Source], rows: int) -> tuple[sharing.Source, list[Block]]:

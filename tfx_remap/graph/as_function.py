@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfx_remap.errors import RemapError, listing, located, show
+from tfx_remap.errors import RemapError, located, show
 from tfx_remap.graph import annotation_checks, elements
 from tfx_remap.graph.augmentation import Augmenter
 from tfx_remap.graph.build import build, enforce, inputs_read
@@ -27,11 +27,13 @@ def as_function(
     _check_usable(spec, batched)
     tables = Tables()
     augmenter = Augmenter(spec, seed) if training and spec.augment else None
-    read = inputs_read(spec)
-    steps = [step for feature in spec.outputs.values() for step in feature.steps]
-    is_plain = not (augmenter or spec.aligned) and all(s.elementwise and not s.takes_images for s in steps)
+    is_plain = not (augmenter or spec.aligned) and all(s.elementwise and not s.takes_images for s in spec.steps)
 
     def transform(features: elements.Features) -> elements.Features:
+        return transform_by(spec.expanded(features), features)
+
+    def transform_by(spec: Spec, features: elements.Features) -> elements.Features:
+        read = inputs_read(spec)
         rules.check_inputs(spec, features)
         features = elements.with_files(spec, features)
         results = {name: features[name] for name in spec.passed_through(features)}
@@ -58,7 +60,7 @@ def as_function(
         }
 
     traced = elements.in_graph(transform)
-    inputs = elements.given_inputs(spec, read or [*spec.files] or [*spec.augment])
+    inputs = elements.given_inputs(spec, inputs_read(spec) or [*spec.files] or [*spec.augment])
 
     @tf.autograph.experimental.do_not_convert
     def remap(*parts: Any) -> Any:
@@ -68,10 +70,10 @@ def as_function(
 
 
 def _check_usable(spec: Spec, batched: bool | None) -> None:
-    if learnt := spec.learnt_vocabularies:
+    if learnt := [(name, step) for name, feature in spec.outputs.items() for step in feature.steps if step.learns]:
         raise RemapError(
-            f"The vocabulary {listing(learnt)} is learnt from the data, which as_function does not read. "
-            "List its `values`, or call tfx_remap.run and then map `load(...).transform`."
+            f"The `{learnt[0][1].kind}` of {show(learnt[0][0])} is learnt from the data, which as_function does not "
+            "read. List its `values` or `boundaries`, or call tfx_remap.run and then map `load(...).transform`."
         )
     for key in ("drop_rows", "keep_rows", "max_bad_rows"):
         if getattr(spec, key):

@@ -10,6 +10,7 @@ from tfx_remap.errors import RemapError, located, show
 from tfx_remap.spec.model import Spec
 from tfx_remap.steps import Step
 from tfx_remap.steps.lists import only_value
+from tfx_remap.steps.numeric.checks import as_stored_floats
 from tfx_remap.steps.rows import Rows, count
 from tfx_remap.steps.scope import ProbeKind, Scope, Trace, op_name
 from tfx_remap.steps.vision.images import decoded
@@ -33,7 +34,7 @@ def build(spec: Spec, inputs: Mapping[str, Rows], trace: Trace, only: Collection
             _align(members, "aligned")
             if any(member.feature.truncator for member in members):  # what is cut off depends on what is left
                 for member in members:
-                    member.trim()
+                    member.cut_off()
                 _align(members, "truncated")
             for member in members:
                 member.finish()
@@ -127,11 +128,11 @@ class _FeatureBuilder:
         elif not (step.takes_images or step.only_removes or step.pads or step.keeps_class):
             self.trace.unit_range.discard(self.name)
 
-    def trim(self) -> None:
+    def cut_off(self) -> None:
         self.rows = self.rows.replace(survivors=None)
         if step := self.feature.truncator:
             with self.scope(f"{step.kind}, truncating") as scope:
-                self.rows = step.trim(self.rows, scope)
+                self.rows = step.cut_off(self.rows, scope)
 
     def _decode(self) -> None:
         if self.rows.undecoded:
@@ -148,6 +149,8 @@ class _FeatureBuilder:
         self.run_until(len(self.feature.steps))
         with self.scope("result") as scope:
             self._decode()
+            if self.rows.dtype == tf.float64 and any(step.widens_integers for step in self.feature.steps):
+                self.rows = as_stored_floats(self.rows, scope)
             if self.rows.dtype == tf.float64 and self.feature.steps:
                 raise RemapError("it is float64, which tf.Example cannot store. End it with `cast: {to: float32}`.")
             self._probe_once("after", scope)
@@ -190,8 +193,7 @@ def _align(members: list[_FeatureBuilder], step: str) -> None:
                     owners, positions = (tf.gather(each, rows.survivors.positions) for each in (owners, positions))
                 kept = [_survives(lists[name], owners, positions) for name in removers]
                 member.rows = scope.keep(rows, tf.reduce_all(kept, axis=0))
-    if trace.provisional & set(lists):
-        trace.provisional.update(lists)
+    trace.share_doubts(lists)
 
 
 def _survives(rows: Rows, owners: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:

@@ -36,6 +36,8 @@ class TransformGraph:
     @functools.cached_property
     def saved(self) -> SavedGraph:
         with tf.init_scope():
+            for file in self.manifest.vocabularies.values():
+                file.text()  # refuses a damaged one
             return SavedGraph(self.folder)
 
     @functools.cached_property

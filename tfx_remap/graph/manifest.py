@@ -17,7 +17,7 @@ from tfx_remap.steps.vision.encodings import Encoding
 from tfx_remap.steps.vocabulary_file import VocabularyFile
 
 FILE = "remap.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Manifest(pydantic.BaseModel):
@@ -31,13 +31,24 @@ class Manifest(pydantic.BaseModel):
     element_shapes: dict[str, list[int]]
     """Of the lists whose elements are groups or vectors. They are stored flat."""
     unit_range: list[str]
+    learnt: dict[str, Any] = {}
+    """The state of each learnt step that is no vocabulary."""
+    warnings: list[str] = []
+
+    @property
+    def states(self) -> dict[str, Any]:
+        return {**self.vocabularies, **self.learnt}
+
     encodings: dict[str, Encoding] = {}
 
     @classmethod
     def of(cls, spec: Spec, trace: Trace) -> "Manifest":
+        vocabularies = {key: state for key, state in trace.states.items() if isinstance(state, VocabularyFile)}
         return cls(
             spec=spec,
-            vocabularies=dict(trace.vocabularies),
+            vocabularies=vocabularies,
+            learnt={key: state for key, state in trace.states.items() if key not in vocabularies},
+            warnings=trace.warnings,
             checks=[
                 dataclasses.replace(check, rows=check.rows.name, values=check.values.name) for check in trace.checks
             ],

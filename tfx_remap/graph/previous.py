@@ -1,149 +1,99 @@
-"""The ids that an earlier graph gave out, which the next one must keep."""
+"""What an earlier graph learnt, whose meaning the next one must keep."""
 
-import os
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import Any
 
-import numpy as np
-import tensorflow as tf
-
-from tfx_remap import paths
 from tfx_remap.errors import RemapError, listing, show
+from tfx_remap.graph import stock_graph
 from tfx_remap.graph.manifest import Manifest
 from tfx_remap.graph.saved_model import SavedGraph
+from tfx_remap.graph.stock_graph import Earlier
 from tfx_remap.graph.writer import read_asset_map
+from tfx_remap.spec.feature import Feature
 from tfx_remap.spec.model import Spec
-from tfx_remap.steps import lines, vocabulary_file
-from tfx_remap.steps.vocabulary import Vocabulary
+from tfx_remap.steps.learnt import State
 from tfx_remap.steps.vocabulary_file import VocabularyFile
 
 
-@dataclass
-class _Candidate:
-    file: VocabularyFile
-    outputs: set[str]
-    inputs: set[str]
-
-
-def match(spec: Spec, graph_dir: str, scratch: str) -> dict[str, VocabularyFile]:
-    """The earlier vocabulary behind each of the spec's: the one of its name, else of its output, else of its input."""
-    candidates = _of_remap(graph_dir, scratch) if Manifest.exists(graph_dir) else _of_transform(graph_dir, scratch)
-    matched = {}
-    for name, step in spec.vocabularies.items():
-        users = {key: feature for key, feature in spec.outputs.items() if feature.vocabulary == step}
-        sources = {feature.source for feature in users.values()}
-        found = (
-            [c for c in candidates if c.file.name == name]
-            or [c for c in candidates if c.outputs & users.keys()]
-            or [c for c in candidates if c.inputs & sources and c.file.name not in spec.vocabularies]
-        )
-        if len(found) > 1:
-            raise RemapError(
-                f"The vocabulary {show(name)} could continue any of {listing(c.file.name for c in found)} "
-                "in previous_graph. Set its `name` to one of them."
-            )
-        if found:
-            _check_buckets(step, found[0].file)
-            matched[name] = found[0].file
-    return matched
-
-
-def new_fixed_tokens(name: str, tokens: Sequence[bytes], earlier: Sequence[bytes | None]) -> list[bytes]:
-    known = [token for token in earlier if token is not None]
-    if list(tokens[: len(known)]) != known:
-        raise RemapError(
-            f"The `values` of the vocabulary {show(name)} would change the ids of previous_graph. "
-            f"Start them with {listing(known)}, and add new ones at the end."
-        )
-    return list(tokens[len(known) :])
-
-
-def _check_buckets(step: Vocabulary, earlier: VocabularyFile) -> None:
-    if step.buckets and earlier.buckets and step.buckets != earlier.buckets:
-        raise RemapError(
-            f"The vocabulary {show(step.name)} has {earlier.buckets} buckets for unknown values in previous_graph, and "
-            f"{step.buckets} would change what those ids mean. Set `buckets: {earlier.buckets}`."
-        )
+def match(spec: Spec, graph_dir: str, scratch: str) -> dict[str, State]:
+    """The earlier state of each of the spec's learnt steps that has one."""
+    manifest = Manifest.read(graph_dir) if Manifest.exists(graph_dir) else None
+    candidates = _vocabularies_of(manifest) if manifest else []
+    # The vocabularies of a user's function there may have moved into the spec since.
+    if not manifest or read_asset_map(graph_dir).keys() - manifest.vocabularies.keys():
+        candidates += stock_graph.vocabularies(graph_dir, scratch, with_spec=not manifest)
+    return {**_match_vocabularies(spec, candidates), **(dict(_match_others(spec, manifest)) if manifest else {})}
 
 
 def refuse_relearnt_ids(graph_dir: str) -> None:
     """For a graph as tft has just saved it: tft learns the vocabularies of a user's function afresh in each run."""
     learnt = read_asset_map(graph_dir)
-    if learnt and any(not op.name.startswith("remap/") for op in _id_lookups(SavedGraph(graph_dir))):
+    if learnt and any(not op.name.startswith("remap/") for op in stock_graph.id_lookups(SavedGraph(graph_dir))):
         raise RemapError(
             f"previous_graph cannot hold the ids of {listing(learnt)}, which the preprocessing_fn learns afresh. "
             "Make each a `vocabulary` step of the spec, where it continues the function's ids."
         )
 
 
-def _id_lookups(saved: SavedGraph) -> list[tf.Operation]:
-    operations = saved.graph.get_operations()
-    return [op for op in operations if op.type == "LookupTableFindV2" and op.outputs[0].dtype == tf.int64]
-
-
-def _of_remap(graph_dir: str, scratch: str) -> list[_Candidate]:
-    manifest = Manifest.read(graph_dir)
-    candidates = {name: _Candidate(file, set(), set()) for name, file in manifest.vocabularies.items()}
+def _vocabularies_of(manifest: Manifest) -> list[Earlier]:
+    found = {name: Earlier(file, set(), set()) for name, file in manifest.vocabularies.items()}
     for output, feature in manifest.spec.outputs.items():
         if feature.vocabulary:
-            candidates[str(feature.vocabulary.name)].outputs.add(output)
-            candidates[str(feature.vocabulary.name)].inputs.add(feature.source)
-    # The vocabularies of a user's function there may have moved into the spec since.
-    has_others = bool(read_asset_map(graph_dir).keys() - candidates.keys())
-    return [*candidates.values(), *(_of_transform(graph_dir, scratch, with_spec=False) if has_others else [])]
+            found[str(feature.vocabulary.name)].outputs.add(output)
+            found[str(feature.vocabulary.name)].inputs.update(feature.sources)
+    return list(found.values())
 
 
-def _of_transform(graph_dir: str, scratch: str, with_spec: bool = True) -> list[_Candidate]:
-    """tft records neither the buckets nor who uses a file, so both are read off its graph."""
-    saved = SavedGraph(graph_dir)
-    assets = os.path.join(graph_dir, "transform_fn", "assets")
-    files = {path: paths.read_bytes(path) for path in paths.children(assets)} if tf.io.gfile.exists(assets) else {}
-    behind = {output: saved.upstream(saved.output_tensors(output)) for output in saved.outputs}
-    candidates: dict[tuple[str, int], _Candidate] = {}
-    for lookup in _id_lookups(saved):
-        is_spec_s = re.search(r"\bremap/.*__vocabulary/", lookup.name)
-        tokens = _tokens_of(saved, lookup) if "apply_vocab" in lookup.name or (with_spec and is_spec_s) else None
-        if not tokens:
-            continue
-        outputs = {output for output, ops in behind.items() if lookup.name in ops}
-        inputs = saved.inputs_behind([lookup.name])
-        name = _asset_name(files, tokens, {*outputs, *inputs}) or lookup.name
-        buckets = _buckets_of(saved, lookup, len(tokens))
-        if (name, buckets) not in candidates:
-            folder = os.path.join(scratch, str(len(candidates)))
-            is_integer = lookup.inputs[1].dtype != tf.string
-            tokens = list(map(lines.unescape, tokens)) if is_spec_s else tokens
-            candidates[name, buckets] = _Candidate(
-                vocabulary_file.write(folder, name, tokens, buckets, is_integer), set(), set()
+def _match_vocabularies(spec: Spec, candidates: list[Earlier]) -> dict[str, VocabularyFile]:
+    """Each continues the earlier one of its name, else of its output, else of its input."""
+    matched, names = {}, spec.vocabularies
+    for name in names:
+        users = {key: f for key, f in spec.outputs.items() if f.vocabulary and f.vocabulary.name == name}
+        sources = {source for feature in users.values() for source in feature.sources}
+        found = (
+            [c for c in candidates if c.file.name == name]
+            or [c for c in candidates if c.outputs & users.keys()]
+            or [c for c in candidates if c.inputs & sources and c.file.name not in names]
+        )
+        if len(found) > 1:
+            raise RemapError(
+                f"The vocabulary {show(name)} could continue any of {listing(c.file.name for c in found)} "
+                "in previous_graph. Set its `name` to one of them."
             )
-        candidates[name, buckets].outputs |= outputs
-        candidates[name, buckets].inputs |= inputs
-    return list(candidates.values())
+        for earlier in found:
+            if earlier.doubt:
+                raise RemapError(f"The vocabulary {show(earlier.file.name)} in previous_graph {earlier.doubt}.")
+            earlier.file.text()  # refuses a damaged one before any data is read
+            matched[name] = earlier.file
+    return matched
 
 
-def _tokens_of(saved: SavedGraph, lookup: tf.Operation) -> list[bytes] | None:
-    """The table's keys in the order of their ids, if its values are ids."""
-    table = saved.table_behind(lookup)
-    if table is None:
-        return None
-    keys, ids = (part.numpy() for part in table)
-    if not np.array_equal(np.sort(ids), np.arange(len(ids))):
-        return None
-    return [key if isinstance(key, bytes) else b"%d" % key for key in keys[np.argsort(ids)]]
+def _match_others(spec: Spec, manifest: Manifest) -> Iterator[tuple[str, State]]:
+    """A state holds for the same steps up to its own, in the same output or else on the same inputs."""
+    earlier = [
+        (name, feature, i, manifest.learnt[key])
+        for name, feature in manifest.spec.outputs.items()
+        for i, step in enumerate(feature.steps)
+        if (key := step.state_key(name, step.label(i + 1))) in manifest.learnt
+    ]
+    for name, feature in spec.outputs.items():
+        kin = [entry for entry in earlier if entry[0] == name]
+        kin = kin or [e for e in earlier if e[1].sources == feature.sources and e[0] not in spec.outputs]
+        for i, step in enumerate(feature.steps):
+            same = [state for _, old, j, state in kin if _lineage(old, j) == _lineage(feature, i)]
+            if same:
+                yield step.state_key(name, step.label(i + 1)), same[0]
+            elif step.learns and any(own == name and old.steps[j].kind == step.kind for own, old, j, _ in kin):
+                raise RemapError(
+                    f"Feature {show(name)}, {step.label(i + 1)}: its options or the steps before it differ from those "
+                    "in previous_graph, so what it learnt there cannot hold. Restore them, or give the output a new "
+                    "name to learn it afresh."
+                )
 
 
-def _buckets_of(saved: SavedGraph, lookup: tf.Operation, size: int) -> int:
-    """Unknown values get the table's default, or are hashed on the other branch of a choice that the ids go into."""
-    for choice in lookup.outputs[0].consumers():
-        for branch in choice.inputs[1:] if choice.type == "SelectV2" else []:
-            for hashed in branch.op.inputs if branch.op.type == "AddV2" else []:
-                if hashed.op.type == "StringToHashBucketFast":
-                    return int(hashed.op.get_attr("num_buckets"))
-    return int(saved.constant(lookup.inputs[2]) == size)
-
-
-def _asset_name(files: Mapping[str, bytes], tokens: list[bytes], likely: set[str]) -> str | None:
-    text = b"\n".join([*tokens, b""])
-    names = [os.path.basename(path) for path, content in files.items() if content == text]
-    return next((name for name in names if name in likely), names[0] if len(names) == 1 else None)
+def _lineage(feature: Feature, last: int) -> list[Any]:
+    """A mapping may move, grow, or travel inside a pipeline, and still be the same step."""
+    return [
+        step.kind if step.looks_up and i < last else step.model_dump()
+        for i, step in enumerate(feature.steps[: last + 1])
+    ]

@@ -1,6 +1,7 @@
 """The spec as the function inside a transform graph: tft's tensors in and out, with assertions."""
 
 import functools
+import math
 from collections.abc import Callable, Collection, Mapping
 
 import tensorflow as tf
@@ -42,15 +43,18 @@ def transform(
         }
         rows = as_rows(spec, named, singles)
         outputs = {name: inputs[name] for name in spec.passed_through(inputs)}
-        for name, result in build(spec, rows, trace).items():
+        results = build(spec, rows, trace)
+        checked = {check.feature for check in trace.checks}
+        absent = {label: _is_absent(spec, label, rows) for label in spec.labels if label in checked}
+        for name, result in results.items():
+            if name in absent:
+                result = _classless_if_waived(result.widened(), name, absent[name], trace)
             with tf.name_scope(op_name(f"{name} output")) as prefix:
                 trace.op_scopes[prefix] = (name, "output")
                 outputs[name] = _on_values(result.widened().to_stored(), tf.identity)
                 if annotate_ids and result.id_count:
                     outputs[name] = _on_values(outputs[name], functools.partial(_annotated, size=result.id_count))
         annotation_checks.check(spec, inputs, trace)
-        checked = {check.feature for check in trace.checks}
-        absent = {label: _is_absent(spec, label, rows) for label in spec.labels if label in checked}
         for check in trace.checks:
             check.enforce(waived=absent.get(check.feature))
     return outputs
@@ -59,9 +63,16 @@ def transform(
 def _is_absent(spec: Spec, label: str, rows: Mapping[str, Rows]) -> tf.Tensor:
     """tft feeds 0 or "" for an input that a request leaves out, and a label's checks must let that pass."""
     names = [label, *(other for other in spec.partners(label) if other in spec.labels)]
-    sources = [rows[spec.outputs[name].source].values for name in names]
+    sources = [rows[source].values for name in names for source in spec.outputs[name].sources]
     blank = [tf.reduce_all(values == tf.zeros([], values.dtype)) for values in sources]
     return functools.reduce(tf.logical_or, blank)
+
+
+def _classless_if_waived(rows: Rows, label: str, is_absent: tf.Tensor, trace: Trace) -> Rows:
+    """A failed check leaves a stand-in, which may be a class. Where no error is raised, it must not stay one."""
+    passed = tf.reduce_all([check.passed for check in trace.checks if check.feature == label])
+    nothing = "" if rows.dtype == tf.string else trace.no_class.get(label, -1) if rows.dtype.is_integer else math.nan
+    return rows.replace(values=tf.where(is_absent & ~passed, tf.constant(nothing, rows.dtype), rows.values))
 
 
 def _on_values(tensor: AnyTensor, change: Callable[[tf.Tensor], tf.Tensor]) -> AnyTensor:

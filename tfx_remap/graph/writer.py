@@ -1,7 +1,7 @@
 """Saves a spec as a transform graph in tft's layout.
 
 tft's own writer traces a function four times, because it cannot know the analyzers' results
-beforehand. Here the vocabularies are known, so one trace is enough.
+beforehand. Here they are known, so one trace is enough.
 """
 
 import json
@@ -23,14 +23,13 @@ from tfx_remap.graph.raw_schema import SCHEMA_FILE, RawSchema
 from tfx_remap.spec.model import Spec
 from tfx_remap.steps.lookups import Tables
 from tfx_remap.steps.scope import Trace
-from tfx_remap.steps.vocabulary_file import VocabularyFile
 
 _LAYOUT = tft.TFTransformOutput
 _ASSET_MAP = os.path.join(_LAYOUT.TRANSFORMED_METADATA_DIR, _LAYOUT.ASSET_MAP)
 
 
-def write_graph(graph_dir: str, spec: Spec, schema: RawSchema, vocabularies: Mapping[str, VocabularyFile]) -> None:
-    trace = Trace(Tables("save"), vocabularies)
+def write_graph(graph_dir: str, spec: Spec, schema: RawSchema, states: Mapping[str, Any]) -> None:
+    trace = Trace(Tables("save"), states)
 
     def function(inputs: dict[str, Any]) -> dict[str, Any]:
         outputs = transform_fn.transform(spec, inputs, schema.singles, trace)

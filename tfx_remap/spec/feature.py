@@ -1,12 +1,13 @@
 """One output of a spec: its inputs and its steps."""
 
+import collections
 from collections.abc import Mapping
 from typing import Annotated, Any, cast
 
 import pydantic
 
 from tfx_remap import limits
-from tfx_remap.errors import RemapError, located, show, suggest
+from tfx_remap.errors import RemapError, listing, located, show, suggest
 from tfx_remap.steps import STEPS, Step
 from tfx_remap.steps.base import AbsentStep, Operation
 from tfx_remap.steps.options import Options
@@ -59,6 +60,21 @@ def with_absent_steps(entries: list[Any]) -> list[Any]:
         for entry in entries
         for kind in entry
     ]
+
+
+def with_shared_options(steps: Mapping[str, list[Step]]) -> dict[str, list[Step]]:
+    """Each feature's steps, once those that share what they learn have agreed on their options."""
+    sharers = collections.defaultdict(list)
+    for name, chain in steps.items():
+        for i, step in enumerate(chain):
+            sharers[step.state_key(name, step.label(i + 1))].append((name, i))
+    agreed = {name: list(chain) for name, chain in steps.items()}
+    for key, places in sharers.items():
+        group = [steps[name][i] for name, i in places]
+        with located(f"Features {listing(name for name, _ in places)} share the {group[0].kind} {show(key)}"):
+            for name, i in places:
+                agreed[name][i] = steps[name][i].among(group)
+    return agreed
 
 
 class Feature(Options):

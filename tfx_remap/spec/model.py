@@ -13,7 +13,7 @@ from typing_extensions import Self
 from tfx_remap import limits, paths
 from tfx_remap.errors import RemapError, located, show
 from tfx_remap.spec import patterns, rules
-from tfx_remap.spec.feature import Feature, Name, Names, listed, read_operations, with_absent_steps
+from tfx_remap.spec.feature import Feature, Name, Names, listed, read_operations, with_absent_steps, with_shared_options
 from tfx_remap.spec.reading import Reading
 from tfx_remap.steps import Augmentation, Step
 from tfx_remap.steps.options import Options
@@ -176,23 +176,19 @@ class Spec(Options):
         """Every output that does not merely pass through, with all defaults filled in."""
         implied = [*self.labels, *(name for group in self.aligned for name in group)]
         features = {**self.features, **{name: Feature() for name in implied if name not in self.features}}
+        steps = {
+            name: [step.with_defaults(name, name in self.labels) for step in feature.steps]
+            for name, feature in features.items()
+        }
+        steps = with_shared_options(steps)
         return {
-            name: feature.model_copy(
-                update={
-                    "from_": feature.from_ or name,
-                    "steps": [step.with_defaults(name, name in self.labels) for step in feature.steps],
-                }
-            )
+            name: feature.model_copy(update={"from_": feature.from_ or name, "steps": steps[name]})
             for name, feature in features.items()
         }
 
     @property
     def vocabularies(self) -> dict[str, Vocabulary]:
         return {str(step.name): step for feature in self.outputs.values() if (step := feature.vocabulary)}
-
-    @property
-    def learnt_vocabularies(self) -> dict[str, Vocabulary]:
-        return {name: step for name, step in self.vocabularies.items() if not step.values}
 
     def passed_through(self, inputs: Collection[str]) -> list[str]:
         left_out = {*self.outputs, *self._used_up}

@@ -1,11 +1,10 @@
 """Rules that span several keys of a spec, and those that tie it to its inputs."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from tfx_remap.errors import RemapError, located, show, suggest
 from tfx_remap.spec import annotations
-from tfx_remap.steps.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from tfx_remap.spec.model import Spec
@@ -62,19 +61,9 @@ def check_inputs(spec: "Spec", inputs: Collection[str]) -> None:
 
 
 def _check_vocabularies(spec: "Spec") -> None:
-    first: dict[str | None, tuple[str, Vocabulary]] = {}
     for name, feature in spec.outputs.items():
-        steps = [cast(Vocabulary, step) for step in feature.steps if step.names_ids]
-        if len(steps) > 1:
+        if sum(step.names_ids for step in feature.steps) > 1:
             raise RemapError(f"Feature {show(name)} has two `vocabulary` steps. Keep one, or use `relabel`.")
-        for step in steps:
-            other_name, other = first.setdefault(step.name, (name, step))
-            differing = [key for key in Vocabulary.model_fields if getattr(step, key) != getattr(other, key)]
-            if differing:
-                raise RemapError(
-                    f"Features {show(other_name)} and {show(name)} share the vocabulary {show(step.name)}, but differ "
-                    f"in {', '.join(differing)} (a label has other defaults). Give both the same options."
-                )
 
 
 def _check_aligned(spec: "Spec") -> None:

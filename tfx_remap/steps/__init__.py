@@ -8,6 +8,7 @@ import pkgutil
 from typing import Any
 
 from tfx_remap.steps.base import STEPS, Step
+from tfx_remap.steps.learnt import LearntStep
 from tfx_remap.steps.rows import Rows
 from tfx_remap.steps.scope import Scope
 from tfx_remap.steps.vision.augment import AUGMENTATIONS, Augmentation
@@ -16,7 +17,7 @@ for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
     importlib.import_module(_module.name)
 
 _BUILT_IN = {cls.__name__: cls for cls in (*STEPS.values(), *AUGMENTATIONS.values())}
-__all__ = ["Augmentation", "Rows", "Scope", "Step"]
+__all__ = ["Augmentation", "LearntStep", "Rows", "Scope", "Step"]
 __all__ += sorted(_BUILT_IN)
 
 

@@ -1,7 +1,7 @@
 """What every step has: validated options, a name in the spec, traits, and TensorFlow ops."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import pydantic
 from typing_extensions import Self
@@ -10,6 +10,8 @@ from tfx_remap.errors import RemapError, show
 from tfx_remap.steps.options import Options
 from tfx_remap.steps.rows import Rows
 from tfx_remap.steps.scope import Scope
+
+ReadsAs = Literal["text", "identity", "amount"] | None
 
 STEPS: dict[str, type["Step"]] = {}
 """Every step that has been imported, by its kind."""
@@ -79,18 +81,28 @@ class Step(Operation):
         return False
 
     @property
+    def reads_as(self) -> ReadsAs:
+        """What it needs of a table's cell: its spelling, which value it is, or its size. None if it hands it on."""
+        return "amount"
+
+    @property
     def removes(self) -> bool:
         """Whether it can take elements out of a list."""
         return False
 
     @property
     def truncates(self) -> bool:
-        """Whether `trim` can take elements out."""
+        """Whether `cut_off` can take elements out."""
         return False
 
     @property
     def learns(self) -> bool:
         """Whether it needs to see the data before it can run."""
+        return False
+
+    @property
+    def widens_integers(self) -> bool:
+        """Whether it makes float64 of integers, which later steps take whole and the output holds as float32."""
         return False
 
     @property
@@ -131,6 +143,10 @@ class Step(Operation):
         """The same step with the content of its files in its options, if they can hold it."""
         return None
 
+    def among(self, sharers: Sequence[Any]) -> Self:
+        """With the options that it takes from the steps of the same `state_key`. Refuses those that disagree."""
+        return self
+
     def with_defaults(self, feature: str, is_label: bool) -> Self:
         """With the options filled in that depend on its place in the spec."""
         return self
@@ -150,7 +166,7 @@ class Step(Operation):
         """In place of `apply`, where `from` lists several inputs."""
         raise NotImplementedError(f"{type(self).__name__} sets takes_several, so it must define `combine`.")
 
-    def trim(self, rows: Rows, scope: Scope) -> Rows:
+    def cut_off(self, rows: Rows, scope: Scope) -> Rows:
         """Removes with `scope.keep` what `apply` would cut off, so that parallel lists lose it too."""
         return rows
 

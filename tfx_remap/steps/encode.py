@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfx_remap import limits
 from tfx_remap.errors import RemapError
-from tfx_remap.steps.base import Step
+from tfx_remap.steps.base import ReadsAs, Step
 from tfx_remap.steps.numbers import whole_numbers
 from tfx_remap.steps.rows import Rows, count
 from tfx_remap.steps.scope import Scope, require
@@ -17,6 +17,10 @@ class _Encoding(Step):
     hides_classes: ClassVar[bool] = True
 
     depth: int | None = pydantic.Field(default=None, ge=1, le=limits.ONE_HOT_WIDTH)
+
+    @property
+    def reads_as(self) -> ReadsAs:
+        return "identity"
 
     @property
     def is_as_wide_as_ids(self) -> bool:

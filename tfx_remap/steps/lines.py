@@ -8,6 +8,8 @@ import base64
 import re
 from collections.abc import Sequence
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import tensorflow as tf
 
 MARKER = b"__remap__:"
@@ -25,11 +27,20 @@ def unescape(line: bytes) -> bytes:
 
 def join(tokens: Sequence[bytes]) -> tuple[bytes, bool]:
     """The lines of `tokens`, and whether any had to be escaped."""
-    text = b"\n".join([*tokens, b""])
-    if all(tokens) and text.count(b"\n") == len(tokens) and not any(odd in text for odd in (b"\r", b"\0", MARKER)):
+    return join_array(pa.array(tokens, pa.large_binary()))
+
+
+def join_array(tokens: pa.Array) -> tuple[bytes, bool]:
+    """`join`, with no Python object for each token unless one must be escaped."""
+    ends = pa.array([0, len(tokens) + 1], pa.int64())
+    one_list = pa.LargeListArray.from_arrays(ends, pa.concat_arrays([tokens, pa.array([b""], tokens.type)]))
+    text = pc.binary_join(one_list, pa.scalar(b"\n", tokens.type))[0].as_py()
+    has_empty = text.startswith(b"\n") or b"\n\n" in text
+    if text.count(b"\n") == len(tokens) and not has_empty and not any(odd in text for odd in (b"\r", b"\0", MARKER)):
         return text, False
-    lines = [escape(token) for token in tokens]
-    return b"\n".join([*lines, b""]), lines != list(tokens)
+    lines = [escape(token) for token in tokens.to_pylist()]
+    escaped = b"\n".join([*lines, b""])
+    return escaped, escaped != text
 
 
 def escape_in_graph(tokens: tf.Tensor) -> tf.Tensor:

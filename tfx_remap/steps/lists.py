@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfx_remap import limits
 from tfx_remap.errors import RemapError
-from tfx_remap.steps.base import Step
+from tfx_remap.steps.base import ReadsAs, Step
 from tfx_remap.steps.lookups import float_bits
 from tfx_remap.steps.rows import Rows, count
 from tfx_remap.steps.scope import Scope, require_single_values
@@ -30,6 +30,10 @@ class Strip(Step):
     values: scalars.Scalars | None = None
     keep_first: _Position | None = pydantic.Field(default=None, ge=1)
     keep_last: _Position | None = pydantic.Field(default=None, ge=1)
+
+    @property
+    def reads_as(self) -> ReadsAs:
+        return "identity" if self.values else None
 
     @pydantic.model_validator(mode="after")
     def _options_agree(self) -> "Strip":
@@ -107,6 +111,10 @@ class Group(Step):
 
     size: int = pydantic.Field(ge=1, le=limits.PAD_LENGTH)
 
+    @property
+    def reads_as(self) -> ReadsAs:
+        return None
+
     def apply(self, rows: Rows, scope: Scope) -> Rows:
         flat = rows.flattened()
         lengths = flat.lengths()
@@ -127,6 +135,10 @@ class Pad(Step):
     value: scalars.Scalar | None = None
     side: Literal["right", "left"] = "right"
     truncate: bool = False
+
+    @property
+    def reads_as(self) -> ReadsAs:
+        return None
 
     @property
     def pads(self) -> bool:
@@ -151,35 +163,26 @@ class Pad(Step):
         padding_id = rows.padding_id if id_count else None
         return Rows(padded(rows, self.length, value, self.side), id_count=id_count, padding_id=padding_id)
 
-    def trim(self, rows: Rows, scope: Scope) -> Rows:
+    def cut_off(self, rows: Rows, scope: Scope) -> Rows:
         rows = rows.as_list()
         return scope.keep(rows, rows.positions() < self.length)
 
 
-class FillMissing(Step):
-    """Puts one value where a row has none: with value -1, [] -> [-1]."""
-
-    kind: ClassVar[str] = "fill_missing"
-    fills_missing: ClassVar[bool] = True
-    keeps_class: ClassVar[bool] = True
-    fixes_length: ClassVar[bool] = True
-
-    value: scalars.Scalar
-
-    def apply(self, rows: Rows, scope: Scope) -> Rows:
-        filler = _filler(rows, self.value)
-        if not rows.is_list and rows.values.shape[1:2].num_elements():
-            return rows
-        rows = rows.as_list()
-        if rows.at_most_one:
-            return only_value(rows, self.value).replace(id_count=_id_count(rows, self.value))
-        lengths = rows.lengths()
-        starts = tf.where(lengths == 0, count(rows.values), rows.row_splits[:-1])
-        places = tf.ragged.range(starts, starts + tf.maximum(lengths, 1))
-        extra = tf.fill(tf.concat([[1], tf.shape(rows.values)[1:]], 0), filler)
-        values = tf.gather(tf.concat([rows.values, extra], 0), places.values)
-        values.set_shape([None, *rows.element_shape])
-        return Rows(values, places.row_splits, id_count=_id_count(rows, self.value))
+def filled(rows: Rows, value: Any) -> Rows:
+    """With `value` in each row that has none."""
+    filler = _filler(rows, value)
+    if not rows.is_list and rows.values.shape[1:2].num_elements():
+        return rows
+    rows = rows.as_list()
+    if rows.at_most_one:
+        return only_value(rows, value).replace(id_count=_id_count(rows, value), padding_id=rows.padding_id)
+    lengths = rows.lengths()
+    starts = tf.where(lengths == 0, count(rows.values), rows.row_splits[:-1])
+    places = tf.ragged.range(starts, starts + tf.maximum(lengths, 1))
+    extra = tf.fill(tf.concat([[1], tf.shape(rows.values)[1:]], 0), filler)
+    values = tf.gather(tf.concat([rows.values, extra], 0), places.values)
+    values.set_shape([None, *rows.element_shape])
+    return Rows(values, places.row_splits, id_count=_id_count(rows, value), padding_id=rows.padding_id)
 
 
 def padded(rows: Rows, length: int, value: Any, side: str = "right") -> tf.Tensor:

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 import tensorflow as tf
 
 from tfx_remap.steps import tensor_protos
-from tfx_remap.steps.base import Step
+from tfx_remap.steps.base import ReadsAs, Step
 from tfx_remap.steps.rows import Rows
 from tfx_remap.steps.scope import Scope, require
 from tfx_remap.text import numerals
@@ -77,6 +77,10 @@ class Cast(Step):
     keeps_class: ClassVar[bool] = True
 
     to: Literal["int64", "float32", "string"]
+
+    @property
+    def reads_as(self) -> ReadsAs:
+        return "text" if self.to == "string" else "identity" if self.to == "int64" else "amount"
 
     @property
     def elementwise(self) -> bool:

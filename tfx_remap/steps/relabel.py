@@ -10,7 +10,7 @@ import tensorflow as tf
 from pydantic.json_schema import SkipJsonSchema
 
 from tfx_remap.errors import RemapError, show
-from tfx_remap.steps.base import Step
+from tfx_remap.steps.base import ReadsAs, Step
 from tfx_remap.steps.lookups import Values, float_bits
 from tfx_remap.steps.options import FilePath
 from tfx_remap.steps.rows import Rows
@@ -43,6 +43,10 @@ class Relabel(Step):
     default: Annotated[Any, pydantic.BeforeValidator(scalars.as_result)] | None = None
     doubtful_key: SkipJsonSchema[str | None] = None
     """Carries `Entries.doubtful_key` when a file is inlined."""
+
+    @property
+    def reads_as(self) -> ReadsAs:
+        return "identity"
 
     @pydantic.model_validator(mode="after")
     def _options_agree(self) -> "Relabel":
@@ -102,6 +106,8 @@ class Relabel(Step):
         keys, results, width, doubtful_key = tables.once(
             (source, "entries", rows.dtype), lambda: self._lookup(rows.dtype)
         )
+        if isinstance(results, np.ndarray) and results.dtype == np.int64 and (results[: -(width or 1)] == -1).any():
+            scope.trace.no_class[scope.feature] = max(int(results.min()) - 1, -(2**63))
         if doubtful_key and rows.dtype == tf.string:
             problem = (
                 "the value is on the mapping's first line, which was taken for its header. "
@@ -118,7 +124,7 @@ class Relabel(Step):
             return scope.keep(result, index < len(keys))
         if self.default is None:
             problem = "the value is not in the mapping. Add it, or set `default`, `unknown: keep` or `unknown: drop`."
-            scope.check(rows, index == len(keys), problem)
+            scope.check(rows, index == len(keys), problem, is_lookup=True)
         return result
 
     def _lookup(self, dtype: tf.DType) -> _Lookup:

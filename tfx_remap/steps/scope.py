@@ -1,4 +1,4 @@
-"""What a step leaves behind besides its result: checks, counts for the report, and tokens."""
+"""What a step leaves behind besides its result: checks, counts for the report, and values to learn from."""
 
 import contextlib
 import re
@@ -8,11 +8,10 @@ from typing import Any, Literal
 
 import tensorflow as tf
 
-from tfx_remap.errors import RemapError
+from tfx_remap.errors import RemapError, show
 from tfx_remap.steps.lookups import Tables
 from tfx_remap.steps.rows import Rows, Survivors
 from tfx_remap.steps.vision.encodings import Encoding
-from tfx_remap.steps.vocabulary_file import VocabularyFile
 
 ProbeKind = Literal["relabel", "vocabulary", "removed", "before", "after", "file_bytes"]
 
@@ -30,10 +29,15 @@ class Check:
     rows: Any
     """[faults, ...], each starting with its row. For one bare value, whether it is bad."""
     values: Any
+    is_lookup: bool = False
+    """Whether it marks the values that a mapping or vocabulary lacks."""
+
+    @property
+    def passed(self) -> tf.Tensor:
+        return ~self.rows if self.rows.dtype == tf.bool else tf.equal(tf.size(self.rows), 0)
 
     def enforce(self, waived: tf.Tensor | None = None) -> tf.Operation:
-        passed = ~self.rows if self.rows.dtype == tf.bool else tf.equal(tf.size(self.rows), 0)
-        values = self.values
+        passed, values = self.passed, self.values
         if values.dtype == tf.string:  # short, and valid UTF-8, or Python cannot even read the error
             values = tf.strings.unicode_transcode(tf.strings.substr(values, 0, 80), "UTF-8", "UTF-8")
         return tf.raw_ops.Assert(
@@ -55,13 +59,16 @@ class Probe:
 
 
 @dataclass(frozen=True)
-class Tokens:
-    """What reaches a vocabulary."""
+class Observation:
+    """What reaches a learnt step."""
 
-    vocabulary: str
+    key: str
     feature: str
-    rows: Rows
-    is_integer: bool
+    label: str
+    step: Any
+    values: tf.Tensor
+    waits_for: frozenset[str]
+    """The keys of the states that the values depend on, and that are not known yet."""
 
 
 @dataclass
@@ -69,15 +76,18 @@ class Trace:
     """Shared by all the steps of one graph."""
 
     tables: Tables = field(default_factory=Tables)
-    vocabularies: Mapping[str, VocabularyFile] = field(default_factory=dict)
-    """Those that are known. Any other gives placeholder ids."""
+    states: Mapping[str, Any] = field(default_factory=dict)
+    """What has been learnt so far, by key. Any other learnt step gives placeholders."""
     one_row: bool = False
     checks: list[Check] = field(default_factory=list)
     probes: list[Probe] = field(default_factory=list)
-    tokens: list[Tokens] = field(default_factory=list)
+    observations: list[Observation] = field(default_factory=list)
     outputs: dict[str, Rows] = field(default_factory=dict)
-    provisional: set[str] = field(default_factory=set)
-    """Features that hold placeholder ids by now, on which a check would mean nothing."""
+    provisional: dict[str, frozenset[str]] = field(default_factory=dict)
+    """Features that hold placeholders by now, on which a check would mean nothing, with the keys that they wait for."""
+    warnings: list[str] = field(default_factory=list)
+    no_class: dict[str, int] = field(default_factory=dict)
+    """For a feature that has -1 among its classes, a number that is none of them."""
     unit_range: set[str] = field(default_factory=set)
     """Images whose pixels lie in [0, 1]."""
     encodings: dict[str, Encoding] = field(default_factory=dict)
@@ -90,10 +100,15 @@ class Trace:
     @contextlib.contextmanager
     def trusting(self, features: set[str]) -> Iterator[None]:
         """For checks that placeholder ids cannot trip, such as that of a missing value."""
-        doubted = self.provisional & features
-        self.provisional -= doubted
+        doubted = {name: self.provisional.pop(name) for name in features & self.provisional.keys()}
         yield
-        self.provisional |= doubted
+        self.provisional.update(doubted)
+
+    def share_doubts(self, features: Iterable[str]) -> None:
+        """For features whose elements depend on one another's."""
+        features = list(features)
+        if waits_for := frozenset().union(*(self.provisional.get(name, ()) for name in features)):
+            self.provisional.update(dict.fromkeys(features, waits_for))
 
 
 @dataclass(frozen=True)
@@ -104,13 +119,15 @@ class Scope:
     feature: str
     step: str
 
-    def check(self, rows: Rows, bad: tf.Tensor, problem: str, shown: tf.Tensor | None = None) -> None:
+    def check(
+        self, rows: Rows, bad: tf.Tensor, problem: str, shown: tf.Tensor | None = None, is_lookup: bool = False
+    ) -> None:
         """A row is bad if `bad`, which is laid out like its values, is true for one of them."""
         if self.feature in self.trace.provisional:
             return
         if bad.shape.rank == 0:
             self.trace.checks.append(
-                Check(self.feature, self.step, problem, bad, rows.values if shown is None else shown)
+                Check(self.feature, self.step, problem, bad, rows.values if shown is None else shown, is_lookup)
             )
             return
         places = tf.where(bad)
@@ -119,11 +136,15 @@ class Scope:
         values = tf.gather_nd(rows.values if shown is None else shown, places)
         if rows.is_list:
             places = tf.searchsorted(rows.row_splits[1:], places[:, 0], side="right")[:, None]
-        self.trace.checks.append(Check(self.feature, self.step, problem, places, values))
+        self.trace.checks.append(Check(self.feature, self.step, problem, places, values, is_lookup))
 
     def check_rows(self, bad: tf.Tensor, shown: tf.Tensor, problem: str) -> None:
         """`bad` and `shown` have one entry a row."""
         self.check(Rows(shown), bad, problem)
+
+    def warn(self, doubt: str) -> None:
+        """Names what is probably a mistake in the spec, at the end of the run."""
+        self.trace.warnings.append(f"Feature {show(self.feature)}, {self.step}: {doubt}")
 
     def probe(self, kind: ProbeKind, *tensors: tf.Tensor, **details: Any) -> None:
         self.trace.probes.append(Probe(self.feature, self.step, kind, tensors, **details))

@@ -1,16 +1,20 @@
 """A vocabulary on disk: tft's text format, in which a token's line number is its id."""
 
+import dataclasses
 import hashlib
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from tfx_remap import paths
+from tfx_remap.errors import RemapError, show
 from tfx_remap.steps import lines
 
-# Holds an unknown id's line once values follow it. `!` is not base64, so no token is stored like this.
-_UNKNOWN_LINE = lines.MARKER + b"!unknown"
+# Holds the line of an id that no value has. `!` is not base64, so no token is stored like this.
+_RESERVED = lines.MARKER + b"!"
+_INTEGER = re.compile(rb"0|-?[1-9]\d{0,18}")
 
 
 @dataclass(frozen=True)
@@ -18,19 +22,68 @@ class VocabularyFile:
     name: str
     path: str
     size: int
-    """The number of ids, the unknown ones included."""
+    """The number of ids: those of values, and the unknown, padding and spare ones."""
     first_unknown: int
     buckets: int
     escaped: bool
     is_integer: bool
     added: int = 0
-    """How many of the last tokens a previous graph did not have."""
+    """How many of the last tokens no previous graph had."""
+    padding: bool = False
+    """Whether id 0 is kept for padding."""
+    spare: int = 0
+    """How many ids at the end a `capacity` holds for later values."""
+    continues: str | None = None
+    """The vocabulary in previous_graph whose ids it keeps."""
+    skips_odd_tokens: bool = False
+    """tft leaves empty text and text with line breaks unknown, and a model trained behind it relies on that."""
+    digest: str | None = None
+
+    @property
+    def used(self) -> int:
+        return self.size - self.spare
+
+    @property
+    def has_unknown_lines(self) -> bool:
+        """The unknown ids need lines only once values follow them."""
+        return bool(self.buckets) and self.first_unknown + self.buckets < self.used
+
+    def text(self) -> bytes:
+        """The file's content. A table would load a damaged one without complaint, and give other ids."""
+        text = paths.read_bytes(self.path)
+        expected = self.used - (0 if self.has_unknown_lines else self.buckets)
+        if text.count(b"\n") != expected or self.digest not in (None, _digest(text)):
+            raise RemapError(
+                f"The file of the vocabulary {show(self.name)}, {self.path}, is truncated or edited. Restore it."
+            )
+        return text
 
     def read(self) -> list[bytes | None]:
-        """The token of each id. An unknown id has None."""
-        stored = paths.read_bytes(self.path).split(b"\n")[:-1]
-        tokens = [None if line.startswith(_UNKNOWN_LINE) else lines.unescape(line) for line in stored]
+        """The token of each id. An unknown, padding or spare id has None."""
+        text = self.text()
+        tokens: list[bytes | None] = [*text.split(b"\n")[:-1]]
+        if lines.MARKER in text:
+            tokens = [None if line is None or line.startswith(_RESERVED) else lines.unescape(line) for line in tokens]
         return tokens + [None] * (self.size - len(tokens))
+
+    def values(self) -> list[str | int | None]:
+        """`read`, in the feature's type. Words from a time when the feature was text stay text."""
+        return [
+            int(token) if self.is_integer and token and is_integer(token) else _decoded(token) for token in self.read()
+        ]
+
+
+def _decoded(token: bytes | None) -> str | None:
+    return None if token is None else token.decode(errors="surrogateescape")
+
+
+def _digest(text: bytes) -> str:
+    return hashlib.sha256(text).hexdigest()[:16]
+
+
+def is_integer(token: bytes) -> bool:
+    """Whether an integer is looked up as this token."""
+    return bool(_INTEGER.fullmatch(token))
 
 
 def file_name(name: str) -> str:
@@ -40,39 +93,48 @@ def file_name(name: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9_]', '_', name)[:60]}-{hashlib.sha256(name.encode()).hexdigest()[:10]}"
 
 
-def describe(name: str, path: str, buckets: int, is_integer: bool) -> VocabularyFile:
-    """A file that `write` made with no earlier ids."""
-    text = paths.read_bytes(path)
-    size = text.count(b"\n")
-    return VocabularyFile(name, path, size + buckets, size, buckets, lines.MARKER in text, is_integer)
-
-
 def write(
     folder: str,
     name: str,
-    tokens: Sequence[bytes],
+    tokens: pa.Array,
     buckets: int,
     is_integer: bool,
-    earlier: Sequence[bytes | None] | None = None,
+    earlier: VocabularyFile | None = None,
+    padding: bool = False,
+    capacity: int | None = None,
 ) -> VocabularyFile:
     """Writes `tokens` after the `earlier` ids, which all keep their place."""
-    kept = list(earlier or [])
-    reserved = kept.count(None)
-    first_unknown = kept.index(None) if reserved else len(kept) + len(tokens)
-    before = [token for token in kept[:first_unknown] if token is not None]
-    after = [token for token in kept[first_unknown:] if token is not None] + list(tokens)
-    (head, head_escaped), (tail, tail_escaped) = lines.join(before), lines.join(after)
-    slots = b"".join(b"%s%d\n" % (_UNKNOWN_LINE, i) for i in range(reserved if after else 0))
-    path = os.path.join(folder, file_name(name))
-    paths.write(path, head + slots + tail)
-    return VocabularyFile(
-        name=name,
-        path=path,
-        size=len(before) + len(after) + (reserved or buckets),
-        first_unknown=first_unknown,
-        buckets=reserved or buckets,
-        # Text that spells a slot's line may match it only where that is the id it would get anyway.
-        escaped=head_escaped or tail_escaped or (bool(slots) and buckets != 1),
-        is_integer=is_integer,
-        added=0 if earlier is None else len(tokens),
+    text, taken = (
+        (earlier.text(), earlier.used) if earlier else (_RESERVED + b"padding\n" if padding else b"", int(padding))
     )
+    used = taken + len(tokens)
+    if earlier and earlier.buckets:
+        first_unknown, buckets = earlier.first_unknown, earlier.buckets
+        if len(tokens) and not earlier.has_unknown_lines:
+            text += b"".join(b"%sunknown%d\n" % (_RESERVED, i) for i in range(buckets))
+    else:
+        first_unknown, used = used, used + buckets
+    added, escaped = lines.join_array(tokens)
+    file = VocabularyFile(
+        name=name,
+        path=os.path.join(folder, file_name(name)),
+        size=capacity or used,
+        first_unknown=first_unknown,
+        buckets=buckets,
+        escaped=escaped or bool(earlier and earlier.escaped),
+        is_integer=is_integer,
+        added=len(tokens),
+        padding=padding,
+        spare=(capacity or used) - used,
+        continues=earlier.name if earlier else None,
+        skips_odd_tokens=bool(earlier and earlier.skips_odd_tokens),
+    )
+    paths.write(file.path, text := text + added)
+    return dataclasses.replace(file, digest=_digest(text))
+
+
+def rewrite(folder: str, name: str, stored: list[bytes], buckets: int, is_integer: bool) -> VocabularyFile:
+    """From the lines of a file that `write` made with no earlier ids."""
+    padding = stored[0].startswith(_RESERVED)
+    tokens = pa.array(map(lines.unescape, stored[padding:]), pa.large_binary())
+    return write(folder, name, tokens, buckets, is_integer, padding=padding)

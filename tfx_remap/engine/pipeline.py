@@ -4,14 +4,13 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 import apache_beam as beam
-import tensorflow as tf
 
 from tfx_remap import paths
 from tfx_remap.engine import analysis, application, results, user_function
-from tfx_remap.engine.results import Staged
 from tfx_remap.engine.checking import check
 from tfx_remap.engine.job import Job
 from tfx_remap.engine.plans import plans_of
+from tfx_remap.engine.results import Staged
 from tfx_remap.errors import RemapError, listing, show, suggest
 from tfx_remap.formats import sharing
 from tfx_remap.graph import augmentation, previous

@@ -13,7 +13,7 @@ from tfx_remap.engine.plans import plans_of
 from tfx_remap.engine.results import Staged
 from tfx_remap.errors import RemapError, listing, show, suggest
 from tfx_remap.formats import sharing
-from tfx_remap.graph import augmentation, previous
+from tfx_remap.graph import previous
 from tfx_remap.graph.folder import find_graph
 from tfx_remap.spec.model import Spec
 

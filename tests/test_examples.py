@@ -17,6 +17,8 @@ PRINTED = {
     "encode": "1.0 [0.5, 0.5] [0.0, 1.0, 0.0]",
     "image_folder": "(2, 224, 224, 3) [b'china', b'flower']",
     "boxes": "after: (375, 375, 3)",
+    "segmentation": "image (320, 320, 3), mask (320, 320), classes [0, 1, 2, 255]",
+    "detection": "18 boxes: {'furniture': 11, 'person': 7}",
     "strip": "420 bytes -> 35 points, starting [[2.0, 0.0], [3.0, 0.0]]",
 }
 

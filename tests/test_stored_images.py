@@ -55,7 +55,7 @@ def test_the_stored_files_are_ordinary_ones_and_dataset_gives_their_pixels(folde
         image = Image.open(io.BytesIO(row["image"][0]))
         assert image.format == "JPEG"
         assert np.abs(pixels * 255 - np.asarray(image)).mean() < 1.5
-        assert np.abs(pixels * 255 - photo).mean() < 4
+        assert np.abs(pixels * 255 - photo).mean() < 6
     assert [Image.open(io.BytesIO(row["mask"][0])).mode for row in rows] == ["L", "I;16", "RGB"]
     np.testing.assert_array_equal(batch["mask"], np.array(MASKS), strict=True)
     np.testing.assert_array_equal(np.round(batch["depth"][..., 0] * 65_535), DEPTHS)

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfx_remap.steps.vision import image_formats, mask_files
 
-JPEG_QUALITY = 95
+JPEG_QUALITY = 90
 StoredAs = Literal["jpeg", "png"]
 
 
@@ -75,4 +75,4 @@ def _each(function: Callable[[Any], tf.Tensor], items: Any, result: tf.TensorSpe
     def shaped(item: Any) -> tf.Tensor:
         return tf.ensure_shape(function(item), result.shape)
 
-    return tf.map_fn(shaped, items, fn_output_signature=result, parallel_iterations=2)
+    return tf.map_fn(shaped, items, fn_output_signature=result)

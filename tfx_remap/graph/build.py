@@ -1,6 +1,7 @@
 """Runs a spec's steps on a batch. Every interface gets its ops from here."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Collection, Iterator, Mapping
 
@@ -11,7 +12,7 @@ from tfx_remap.spec.model import Spec
 from tfx_remap.steps import Step
 from tfx_remap.steps.lists import only_value
 from tfx_remap.steps.numeric.checks import as_stored_floats
-from tfx_remap.steps.rows import Rows, count
+from tfx_remap.steps.rows import Rows
 from tfx_remap.steps.scope import ProbeKind, Scope, Trace, op_name
 from tfx_remap.steps.vision.images import decoded
 from tfx_remap.steps.vision.storing import encoded
@@ -47,7 +48,7 @@ def with_dependencies(spec: Spec, names: Collection[str]) -> set[str]:
     """`names`, their partners, and the images that any of them follow."""
     needed = {*names, *(other for name in names for other in spec.partners(name))}
     followed = (spec.outputs[name].follower for name in needed)
-    return needed | {boxes.follows for boxes in followed if boxes}
+    return needed | {step.follows for step in followed if step}
 
 
 def inputs_read(spec: Spec, only: Collection[str] | None = None) -> list[str]:
@@ -67,8 +68,7 @@ class _FeatureBuilder:
         self.name, self.feature, self.trace = name, spec.outputs[name], trace
         self.is_label = name in spec.labels
         self.is_aligned = any(name in group for group in spec.aligned)
-        boxes = self.feature.follower
-        self.follows = boxes.follows if boxes else None
+        self.follows = step.follows if (step := self.feature.follower) else None
         self._inputs = [inputs[source] for source in self.feature.sources]
         for rows in self._inputs:
             if rows.step_lengths is not None:
@@ -188,17 +188,18 @@ def _align(members: list[_FeatureBuilder], step: str) -> None:
                 scope.check_rows(original.lengths() != originals[first].lengths(), original.lengths(), problem)
             removers = [name for name in lists if name != member.name and lists[name].survivors]
             if removers:
-                owners, positions = original.owners(), tf.cast(original.positions(), tf.int64)
-                if rows.survivors:
-                    owners, positions = (tf.gather(each, rows.survivors.positions) for each in (owners, positions))
-                kept = [_survives(lists[name], owners, positions) for name in removers]
-                member.rows = scope.keep(rows, tf.reduce_all(kept, axis=0))
+                kept = functools.reduce(tf.logical_and, [_survives(lists[name], original) for name in removers])
+                member.rows = scope.keep(rows, tf.gather(kept, rows.survivors.positions) if rows.survivors else kept)
     trace.share_doubts(lists)
 
 
-def _survives(rows: Rows, owners: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
-    """Whether `rows` still has the element at each position of each row. It is safe on unequal lengths."""
+def _survives(rows: Rows, partner: Rows) -> tf.Tensor:
+    """Whether `rows` still has its element beside each of the partner's. It is safe on unequal lengths."""
     assert rows.survivors
-    splits, left = rows.survivors.first_splits, rows.survivors.positions
-    flags = tf.scatter_nd(left[:, None], tf.ones([count(left)], tf.int32), [splits[-1] + 1]) > 0
-    return tf.gather(flags, tf.minimum(tf.gather(splits, owners) + positions, splits[-1]))
+    starts, left = rows.survivors.first_splits[:-1], rows.survivors.positions
+    ends = starts + partner.lengths()
+    size = tf.reduce_max(tf.concat([ends, rows.survivors.first_splits], 0))
+    flags = tf.raw_ops.SparseToDense(  # many times faster than scatter_nd
+        sparse_indices=left, output_shape=[size], sparse_values=True, default_value=False, validate_indices=False
+    )
+    return tf.gather(flags, tf.ragged.range(starts, ends).values)

@@ -31,6 +31,9 @@ class Manifest(pydantic.BaseModel):
     element_shapes: dict[str, list[int]]
     """Of the lists whose elements are groups or vectors. They are stored flat."""
     unit_range: list[str]
+    encodings: dict[str, Encoding] = {}
+    singles: list[str] = []
+    """The lists that hold one value or none, as far as the raw schema is right about their inputs."""
     learnt: dict[str, Any] = {}
     """The state of each learnt step that is no vocabulary."""
     warnings: list[str] = []
@@ -38,8 +41,6 @@ class Manifest(pydantic.BaseModel):
     @property
     def states(self) -> dict[str, Any]:
         return {**self.vocabularies, **self.learnt}
-
-    encodings: dict[str, Encoding] = {}
 
     @classmethod
     def of(cls, spec: Spec, trace: Trace) -> "Manifest":
@@ -62,6 +63,11 @@ class Manifest(pydantic.BaseModel):
             },
             unit_range=sorted(trace.unit_range),
             encodings=trace.encodings,
+            singles=sorted(
+                name
+                for name, rows in trace.outputs.items()
+                if rows.is_list and rows.at_most_one and not rows.element_shape
+            ),
         )
 
     def write(self, graph_dir: str) -> None:

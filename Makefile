@@ -6,12 +6,13 @@ TFX ?= $(shell $(PYTHON) -c "import os; v = os.confstr('CS_GNU_LIBC_VERSION').sp
 
 BIN := $(VENV)/bin
 UV := .tools/uv/bin/uv
+JOB_SERVERS := .tools/job-servers
 INSTALLED := $(VENV)/installed-tfx-$(TFX)
 
 # Google's clients would otherwise look for a cloud metadata server.
 export NO_GCE_CHECK := true
 
-.PHONY: install demo test lint bench bench-interfaces constraints json-schema
+.PHONY: install demo test test-tft test-runners lint bench bench-interfaces constraints json-schema
 
 install: $(INSTALLED)
 
@@ -20,7 +21,7 @@ $(UV):
 	$(PYTHON) -m venv .tools/uv
 	.tools/uv/bin/pip install --quiet uv==0.14.0
 
-$(INSTALLED): setup.py constraints/tfx-$(TFX).txt | $(UV)
+$(INSTALLED): setup.py pyproject.toml constraints/tfx-$(TFX).txt | $(UV)
 	@$(PYTHON) -c "import sys; sys.exit(sys.version_info[:2] != (3, 11) and 'Python 3.11 is needed. Set PYTHON=/path/to/python3.11.')"
 	$(PYTHON) -m venv --without-pip $(VENV)
 	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints/tfx-$(TFX).txt \
@@ -33,6 +34,22 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+test-tft: install
+	$(BIN)/python tests/tft_suite.py $(ARGS)
+
+# Needs Java 17 and Maven, and Go for Prism. Where this user may, it runs in a network that has only loopback.
+test-runners: install $(JOB_SERVERS)/flink.classpath $(JOB_SERVERS)/spark.classpath $(JOB_SERVERS)/prism
+	JOB_SERVERS=$(JOB_SERVERS) $(shell unshare --net true 2>/dev/null && echo tools/with-fake-gcs) \
+		$(BIN)/python -m pytest -rs tests/runners $(ARGS)
+
+$(JOB_SERVERS)/%.classpath: tools/job-servers.pom.xml
+	mvn --batch-mode --quiet --file $< --activate-profiles $* dependency:build-classpath -Dmdep.outputFile=$(abspath $@)
+	touch $@
+
+# Debian's Go is too old to build Prism. Its tests then skip, by name.
+$(JOB_SERVERS)/prism:
+	-GOBIN=$(abspath $(JOB_SERVERS)) go install github.com/apache/beam/sdks/v2/go/cmd/prism@v2.79.0
 
 lint: install
 	$(BIN)/ruff check .
@@ -51,7 +68,7 @@ bench-interfaces: install
 
 constraints:
 	sed -i '2,$$d' constraints/tfx-$(TFX).txt
-	$(UV) pip freeze --quiet --python $(BIN)/python --exclude-editable >> constraints/tfx-$(TFX).txt
+	$(UV) pip freeze --quiet --python $(BIN)/python --exclude-editable --exclude pyfarmhash >> constraints/tfx-$(TFX).txt
 
 json-schema: install
 	$(BIN)/python -m tfx_remap.spec.json_schema > tfx_remap/spec.schema.json

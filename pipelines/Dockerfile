@@ -10,7 +10,8 @@ RUN pip install --no-cache-dir uv \
  && uv pip install --system --no-cache --compile-bytecode --constraint tfx-1.21.txt '.[tfx]' kfp setuptools wheel \
  && rm -r tfx_remap build
 COPY pipelines pipelines
-ENV PYTHONPATH=/app
+# TensorFlow reads the second as it loads, and TFX's launcher loads it before tfx_remap can set it.
+ENV PYTHONPATH=/app GCS_READ_CACHE_BLOCK_SIZE_MB=4
 
 # Beam starts its workers through this program, whose version must be that of apache-beam in the
 # constraints. A pipeline task sets its own command.

@@ -1,6 +1,7 @@
+import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import ONE_TEXT, column, plain, schema_of, write_examples
+from helpers import ONE_TEXT, column, plain, schema_of, snippets, stored, write_examples
 
 from tfx_remap import RemapError, Spec, load, run
 from tfx_remap.steps.relabel import Relabel
@@ -203,3 +204,32 @@ def test_refused_file_of_names(tmp_path, name, text, message):
     (tmp_path / name).write_text(text)
     with pytest.raises(RemapError, match=message):
         name_lists.read(str(tmp_path / name))
+
+
+@pytest.mark.parametrize("kind", [np.int64, np.float32])
+def test_every_number_of_a_large_mapping_comes_back_exactly(kind):
+    rng = np.random.default_rng(0)
+    values = rng.integers(-(2**63), 2**63 - 1, 10_007) >> rng.integers(64, size=10_007)
+    values = (values if kind is np.int64 else values / 7).astype(kind)
+    keys = rng.permutation(len(values)) - 50
+    step = Relabel(mapping=dict(zip(keys.tolist(), values.tolist(), strict=True)), default=3)
+    assert outcome(step, [[key] for key in [*keys.tolist(), -51]]) == repr(
+        [[v] for v in np.append(values, kind(3)).tolist()]
+    )
+
+
+def test_the_manuals_spec(tmp_path):
+    files = {
+        "remap.yaml": snippets("docs/mappings.md", "yaml")[0],
+        "kinds.csv": "from,to\ntabby,cat\n",
+        "labels.csv": "train_id,remarks,name\n13,checked,stoat\n",
+        "label_map.pbtxt": PBTXT,
+        "instances.json": COCO,
+        "data.yaml": "names: [heron, stoat]",
+        "rows.csv": "kind,name,category\ntabby,stoat,1\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    run(tmp_path / "remap.yaml", tmp_path, tmp_path / "out")
+    expected = {"kind": [b"cat"], "train_id": [13], "class_id": [3], "group": [b"bird"], "yolo_id": [1]}
+    assert stored(tmp_path / "out") == [{**expected, "name": [b"stoat"], "category": [1]}]

@@ -1,9 +1,11 @@
 """Which files an input holds, and which split each belongs to."""
 
+import contextlib
 import os
+import re
 
 import pytest
-from helpers import stored
+from helpers import REPO, stored
 
 from tfx_remap import RemapError, load, run
 from tfx_remap.formats import discovery
@@ -133,3 +135,12 @@ def test_nothing_is_learnt_from_a_named_test_split(tmp_path):
     run({"features": {"w": {"steps": ["vocabulary"]}}}, splits, tmp_path / "out")
     assert load(tmp_path / "out").vocabulary("w") == ["seen", None]
     assert stored(tmp_path / "out", "test") == [{"w": [1], "k": [2]}]
+
+
+@pytest.mark.parametrize(
+    ("names", "splits"),
+    re.findall(r"^\| (`[^|]+\.\w+`) \| (`train`[^|]*|Refused) \|$", (REPO / "docs/running.md").read_text(), re.M),
+)
+def test_the_manuals_table(found, names, splits):
+    with pytest.raises(RemapError, match="Name the splits") if splits == "Refused" else contextlib.nullcontext():
+        assert set(found(names.replace("`", ""))) == set(splits.replace("`", "").split())

@@ -14,20 +14,21 @@ import pyarrow as pa
 # The first byte of a field that has a length, by the field's number.
 _FIRST, _SECOND, _THIRD = b"\x0a", b"\x12", b"\x1a"
 _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = _FIRST, _SECOND, _THIRD
+_LARGE_PIECE = 1024  # from here on, copying bytes once beats handling all rows at once
 
 
-class Pieces(NamedTuple):
+class _Pieces(NamedTuple):
     """Some bytes for each row: those in `choices` at the row's entry in `chosen`."""
 
     choices: pa.LargeBinaryArray
     chosen: np.ndarray
 
     @classmethod
-    def of(cls, rows: pa.LargeBinaryArray) -> "Pieces":
+    def of(cls, rows: pa.LargeBinaryArray) -> "_Pieces":
         return cls(rows, np.arange(len(rows)))
 
     @classmethod
-    def by_size(cls, sizes: np.ndarray, make: Callable[[int], bytes]) -> "Pieces":
+    def by_size(cls, sizes: np.ndarray, make: Callable[[int], bytes]) -> "_Pieces":
         """`make` is called once for each size."""
         least, most = (int(sizes.min()), int(sizes.max())) if len(sizes) else (0, 0)
         if most - least < 16:
@@ -38,34 +39,41 @@ class Pieces(NamedTuple):
         return cls(pa.array(list(map(make, distinct)), pa.large_binary()), chosen)
 
     def sizes(self) -> np.ndarray:
-        return np.diff(offsets_of(self.choices))[self.chosen]
+        return np.diff(_offsets_of(self.choices))[self.chosen]
+
+    def views(self) -> list[memoryview]:
+        data, ends = memoryview(self.choices.buffers()[2] or b""), _offsets_of(self.choices).tolist()
+        return [data[ends[choice] : ends[choice + 1]] for choice in self.chosen.tolist()]
 
 
-def joined(parts: Sequence[Pieces]) -> pa.LargeBinaryArray:
-    """Each row's pieces, one after another."""
-    order, start = np.empty((len(parts), len(parts[0].chosen)), np.int64), 0
-    for places, (choices, chosen) in zip(order, parts, strict=True):
-        np.add(chosen, start, out=places)
-        start += len(choices)
-    laid_out = pa.concat_arrays([part.choices for part in parts]).take(order.T.ravel())
-    return _cut(laid_out.buffers()[2], offsets_of(laid_out)[:: len(parts)])
-
-
-def offsets_of(rows: pa.LargeBinaryArray) -> np.ndarray:
-    return np.frombuffer(rows.buffers()[1], np.int64, len(rows) + 1, 8 * rows.offset) if len(rows) else np.zeros(1, int)
-
-
-def encode(columns: Mapping[str, pa.Array]) -> pa.LargeBinaryArray:
+def encode(columns: Mapping[str, pa.Array]) -> list[bytes]:
     """A null row is written as an empty list."""
     parts = []
     for name in sorted(columns):
         kind, values = _values(columns[name])
-        parts += [
-            Pieces.by_size(np.diff(offsets_of(values)), functools.partial(_header, name, kind)),
-            Pieces.of(values),
-        ]
-    sizes = sum(part.sizes() for part in parts)
-    return joined([Pieces.by_size(sizes, functools.partial(_opening, _FIRST)), *parts])  # type: ignore[arg-type]
+        headers = _Pieces.by_size(np.diff(_offsets_of(values)), functools.partial(_header, name, kind))
+        parts += [headers, _Pieces.of(values)]
+    sizes = np.sum([part.sizes() for part in parts], axis=0)
+    parts.insert(0, _Pieces.by_size(sizes, functools.partial(_opening, _FIRST)))
+    if sizes.sum() > _LARGE_PIECE * len(sizes) * len(parts):
+        return list(map(b"".join, zip(*(part.views() for part in parts), strict=True)))
+    return _joined(parts).to_numpy(zero_copy_only=False).tolist()
+
+
+def _joined(parts: Sequence[_Pieces]) -> pa.LargeBinaryArray:
+    """Each row's pieces, one after another."""
+    rows = len(parts[0].chosen)
+    # Padded, since transposing is slow where a power of two maps every line to one set of the cache.
+    order, start = np.empty((len(parts), rows + 16), np.uint32)[:, :rows], 0
+    for places, (choices, chosen) in zip(order, parts, strict=True):
+        np.add(chosen, start, out=places, casting="unsafe")
+        start += len(choices)
+    laid_out = pa.concat_arrays([part.choices for part in parts]).take(order.T.ravel())
+    return _cut(laid_out.buffers()[2], _offsets_of(laid_out)[:: len(parts)])
+
+
+def _offsets_of(rows: pa.LargeBinaryArray) -> np.ndarray:
+    return np.frombuffer(rows.buffers()[1], np.int64, len(rows) + 1, 8 * rows.offset) if len(rows) else np.zeros(1, int)
 
 
 def _values(column: pa.Array) -> tuple[bytes, pa.LargeBinaryArray]:
@@ -82,8 +90,10 @@ def _values(column: pa.Array) -> tuple[bytes, pa.LargeBinaryArray]:
         data, value_ends = _varints(values.cast(pa.int64()).to_numpy())
         return _INT64_LIST, _cut(pa.py_buffer(data), value_ends[ends])
     texts = values.cast(pa.large_binary())
-    fields = joined([Pieces.by_size(np.diff(offsets_of(texts)), functools.partial(_opening, _FIRST)), Pieces.of(texts)])
-    return _BYTES_LIST, _cut(fields.buffers()[2], offsets_of(fields)[ends])
+    fields = _joined(
+        [_Pieces.by_size(np.diff(_offsets_of(texts)), functools.partial(_opening, _FIRST)), _Pieces.of(texts)]
+    )
+    return _BYTES_LIST, _cut(fields.buffers()[2], _offsets_of(fields)[ends])
 
 
 def _varints(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

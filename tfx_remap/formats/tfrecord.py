@@ -1,5 +1,6 @@
 """TFRecord files of tf.Example or tf.SequenceExample, read and written a block at a time."""
 
+import contextlib
 import functools
 import struct
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,7 +22,6 @@ from tfx_remap.formats.base import (
     damaged,
     open_input,
 )
-from tfx_remap.formats.example_bytes import Pieces
 
 _HEADER, _FOOTER = 12, 4
 _LENGTH = struct.Struct("<Q")
@@ -35,10 +35,10 @@ class TfRecord(Format):
             while fresh := stream.read(max(BLOCK_BYTES, _missing(path, rest, done))):
                 data = rest + fresh
                 records, ends = _unframe(data)
-                rest = data[ends[-1] if ends else 0 :]
+                rest = data[ends[-1] if records else 0 :]
                 if records:
                     _verify(path, data, records, ends, done)
-                    yield Block(path, range(done + 1, done + len(records) + 1), records, ends[-1])
+                    yield Block(path, range(done + 1, done + len(records) + 1), records, int(ends[-1]))
                     done += len(records)
         if rest:
             raise damaged(path, f"it ends in the middle of record {done + 1}")
@@ -59,19 +59,15 @@ def _records(blocks: Sequence[Block]) -> list[bytes]:
 
 def compressed_examples(stored: Mapping[str, pa.Array]) -> bytes:
     """List columns as one gzip member of tf.Examples."""
-    return _compressed(example_bytes.encode(stored))
+    return compressed(example_bytes.encode(stored))
 
 
 def compressed(records: Sequence[bytes]) -> bytes:
     """The records as one gzip member. Members are made in parallel, and a file is any number of them."""
-    return _compressed(pa.array(records, pa.large_binary()))
-
-
-def _compressed(records: pa.LargeBinaryArray) -> bytes:
-    checksums = pa.array(_checksums(records.to_numpy(zero_copy_only=False))).view(pa.binary(_FOOTER))
-    headers = Pieces.by_size(np.diff(example_bytes.offsets_of(records)), _header)
-    framed = example_bytes.joined([headers, Pieces.of(records), Pieces.of(checksums.cast(pa.large_binary()))])
-    return isal_zlib.compress(framed.buffers()[2][: example_bytes.offsets_of(framed)[-1]], 2, _GZIP)
+    parts = [b""] * (3 * len(records))
+    parts[0::3], parts[1::3] = map(_header, map(len, records)), records
+    parts[2::3] = _checksums(records).view("V4").tolist()
+    return isal_zlib.compress(b"".join(parts), 1, _GZIP)
 
 
 @functools.lru_cache(maxsize=1 << 14)
@@ -86,13 +82,16 @@ def _checksums(items: Sequence[bytes]) -> np.ndarray:
     return ((crcs >> 15) | (crcs << 17)) + np.uint32(0xA282EAD8)
 
 
-def _unframe(data: bytes) -> tuple[list[bytes], list[int]]:
-    """The whole records at the start of `data`, and where each ends."""
-    records, ends, start, size, length_at = [], [], 0, len(data), _LENGTH.unpack_from
-    while start + _HEADER <= size and (end := start + _HEADER + length_at(data, start)[0] + _FOOTER) <= size:
-        records.append(data[start + _HEADER : end - _FOOTER])
-        ends.append(start := end)
-    return records, ends
+def _unframe(data: bytes) -> tuple[list[bytes], np.ndarray]:
+    """The whole records at the start of `data`, and where each ends. The loop is short, since it runs for each."""
+    records: list[bytes] = []
+    start, length_at, add, step = _HEADER, _LENGTH.unpack_from, records.append, _FOOTER + _HEADER
+    last = len(data) - _FOOTER
+    with contextlib.suppress(struct.error):  # not even a length is left
+        while (end := start + length_at(data, start - _HEADER)[0]) <= last:
+            add(data[start:end])
+            start = end + step
+    return records, np.cumsum(np.fromiter(map(len, records), np.int64, len(records)) + step)
 
 
 def _missing(path: str, rest: bytes, done: int) -> int:
@@ -112,8 +111,8 @@ def _missing(path: str, rest: bytes, done: int) -> int:
     return _HEADER + length + _FOOTER - len(rest)
 
 
-def _verify(path: str, data: bytes, records: list[bytes], ends: list[int], done: int) -> None:
-    places = np.array(ends)[:, None] + np.arange(-_FOOTER, 0)
+def _verify(path: str, data: bytes, records: list[bytes], ends: np.ndarray, done: int) -> None:
+    places = ends[:, None] + np.arange(-_FOOTER, 0)
     stored = np.frombuffer(data, np.uint8)[places].view("<u4").ravel()
     if (wrong := np.flatnonzero(stored != _checksums(records))).size:
         raise damaged(path, f"record {done + wrong[0] + 1} fails its checksum")

@@ -19,6 +19,7 @@ Values = np.ndarray | pa.Array
 """Flat. Text may stay in Arrow, where a million strings are not a million objects."""
 
 _LARGEST_CONSTANT = 10_000
+_NUMBERS_A_LINE = 16
 _LINE, _NUMBER = tf.lookup.TextFileIndex.WHOLE_LINE, tf.lookup.TextFileIndex.LINE_NUMBER
 
 
@@ -86,21 +87,24 @@ class Tables:
             constant = _in_numpy(values[: width or 1] if self._types_only else values)
             return tf.gather(tf.constant(constant.reshape([-1, width] if width else [-1]), dtype), indices)
 
-        def from_file() -> tuple[tf.lookup.StaticHashTable, bool]:
-            # A table file holds no floats, so they are stored as their bits.
-            stored = values.astype(np.float64).view(np.int64) if dtype.is_floating else values
-            path, escaped = _write_asset(stored, "mapping_values")
-            stored_as = tf.int64 if dtype.is_floating else dtype
-            initializer = self._from_file(path, tf.int64, _NUMBER, stored_as, _LINE)
-            return self._table(initializer, tf.zeros([], stored_as)), escaped
-
-        table, escaped = self.once((name, "values", dtype), from_file)
         if width:
             indices = indices[..., None] * width + tf.range(width, dtype=tf.int64)
-        found = table.lookup(indices)
-        if dtype.is_floating:
-            return tf.cast(tf.bitcast(found, tf.float64), dtype)
-        return lines.unescape_in_graph(found) if escaped else found
+        if dtype == tf.string:
+            path, escaped = self.once((name, "values", dtype), lambda: _write_asset(values, "mapping_values"))
+            found = self._line(path, indices)
+            return lines.unescape_in_graph(found) if escaped else found
+        # Loading a table costs by the line, so numbers share lines. Floats are stored as their bits, which is exact.
+        bits = np.dtype(f"i{dtype.size}")
+        path, digits = self.once((name, "values", dtype), lambda: _write_numbers(values.view(bits)))
+        flat = tf.reshape(indices, [-1])
+        starts = flat % _NUMBERS_A_LINE * digits
+        found = tf.strings.substr(self._line(path, flat // _NUMBERS_A_LINE), starts, tf.zeros_like(starts) + digits)
+        numbers = tf.bitcast(tf.strings.to_number(found, tf.as_dtype(bits)), dtype)
+        return tf.ensure_shape(tf.reshape(numbers, tf.shape(indices)), indices.shape)
+
+    def _line(self, path: str, numbers: tf.Tensor) -> tf.Tensor:
+        initializer = functools.partial(self._from_file, path, tf.int64, _NUMBER, tf.string, _LINE)
+        return self.once((path, "lines"), lambda: self._table(initializer(), "0")).lookup(numbers)
 
     def _table(self, initializer: Any, default: Any) -> tf.lookup.StaticHashTable:
         self.resources.append(tf.lookup.StaticHashTable(initializer, default))
@@ -113,6 +117,15 @@ def _is_text(values: Values) -> bool:
 
 def _in_numpy(values: Values) -> np.ndarray:
     return values.cast(pa.binary()).to_numpy(zero_copy_only=False) if isinstance(values, pa.Array) else values
+
+
+def _write_numbers(numbers: np.ndarray) -> tuple[str, int]:
+    """The file, and how many characters each number takes in it."""
+    texts = pa.array(numbers).cast(pa.string())
+    digits = pc.max(pc.binary_length(texts)).as_py()
+    ends = np.append(np.arange(0, len(texts), _NUMBERS_A_LINE), len(texts))
+    packed = pc.binary_join(pa.ListArray.from_arrays(ends.astype(np.int32), pc.ascii_lpad(texts, digits, " ")), "")
+    return _write_asset(packed, "mapping_values")[0], digits
 
 
 def _write_asset(values: Values, name: str) -> tuple[str, bool]:

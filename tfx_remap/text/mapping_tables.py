@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,13 +20,11 @@ _SWAPPED_HEADERS = (("to", "from"), ("value", "key"), ("new", "old"))
 _SURE_HEADERS = (("from", "to"), ("key", "value"), ("old", "new"))
 
 
-@dataclass(frozen=True)
-class _Table:
-    columns: list[pa.StringArray]
+class _Table(NamedTuple):
     lines: np.ndarray
-
-    def where(self, wanted: np.ndarray) -> "_Table":
-        return self if wanted.all() else _Table([c.filter(pa.array(wanted)) for c in self.columns], self.lines[wanted])
+    typed_keys: pa.StringArray
+    columns: list[pa.StringArray]
+    """The keys, then the values, without spaces around them."""
 
 
 def parse(text: str, key: Column | None, value: Sequence[Column], header: bool | None) -> Entries:
@@ -39,17 +37,13 @@ def parse(text: str, key: Column | None, value: Sequence[Column], header: bool |
             "For a list of names, use `vocabulary: {file: ...}`."
         )
     picked = _pick(names if header is not False else [""] * len(names), key, value)
-    table = _filled(*_rows(text, layout), picked, len(names), layout)
-    names = [names[place] for place in picked]
-    if header is not False:
-        table = table.where(~np.logical_and.reduce(list(map(_equals, table.columns, names))))
-    keys, *cells = table.columns
-    cells = [pc.utf8_trim_whitespace(column) for column in cells]
+    table = _entries(*_rows(text, layout), picked, len(names), layout, has_header=header is not False)
+    names, (keys, *cells) = [names[place] for place in picked], table.columns
     is_unsure = header is None and not any(isinstance(column, str) for column in (key, *value))
     if is_unsure and len(keys):
         _require_header(names, keys, cells[0], layout.header_end)
     texts, numbers, width = _values(names[1:], cells)
-    kept, keys = _distinct(keys, texts if numbers is None else numbers, table.lines, len(cells))
+    kept, keys = _distinct(table, texts if numbers is None else numbers)
     if kept is not None:
         texts, numbers = texts.take(kept), None if numbers is None else numbers[kept]
     could_be_entry = numbers is None or names[1] in numerals.MISSING
@@ -98,11 +92,13 @@ def _rows(text: str, layout: delimited.Layout) -> tuple[pa.ListArray, np.ndarray
     return rows, np.arange(len(rows)) + layout.header_end
 
 
-def _filled(rows: pa.ListArray, lines: np.ndarray, picked: list[int], width: int, layout: delimited.Layout) -> _Table:
-    """The picked columns of the rows that are not empty."""
-    ends, cells = rows.offsets.to_numpy(), rows.values
+def _entries(
+    rows: pa.ListArray, lines: np.ndarray, picked: list[int], width: int, layout: delimited.Layout, has_header: bool
+) -> _Table:
+    """The picked columns of the rows that are neither empty nor the header."""
+    ends, cells = rows.offsets.to_numpy(), pc.utf8_trim_whitespace(rows.values)
     starts, sizes = ends[:-1], np.diff(ends)
-    is_filled = np.append(pc.binary_length(pc.utf8_trim_whitespace(cells)).to_numpy() > 0, False)
+    is_filled = np.append(pc.binary_length(cells).to_numpy() > 0, False)
     filled_before = np.concatenate([[0], np.cumsum(is_filled, dtype=np.int32)])
     is_empty = filled_before[ends[1:]] == filled_before[starts]
     is_whole = (sizes > max(picked)) & (filled_before[ends[1:]] == filled_before[starts + np.minimum(sizes, width)])
@@ -114,11 +110,20 @@ def _filled(rows: pa.ListArray, lines: np.ndarray, picked: list[int], width: int
             f"{show(cells[starts[broken[0]]].as_py())} its value, quote text that holds {show(layout.separator)}, "
             "or remove the line."
         )
-    return _Table([cells.take(starts[is_whole] + place) for place in picked], lines[is_whole])
+    if has_header:
+        is_header = is_whole.copy()
+        for place in picked:
+            is_header[is_header] = _equals(cells, layout.header[place])[starts[is_header] + place]
+        is_whole &= ~is_header
+    starts = starts[is_whole]
+    columns = [cells.take(starts + place) for place in picked]
+    return _Table(
+        lines[is_whole], columns[0] if cells.equals(rows.values) else rows.values.take(starts + picked[0]), columns
+    )
 
 
 def _equals(column: pa.StringArray, name: str) -> np.ndarray:
-    return pc.equal(pc.utf8_trim_whitespace(column), name).to_numpy(zero_copy_only=False)
+    return pc.equal(column, name).to_numpy(zero_copy_only=False)
 
 
 def _lower_pair(names: list[str]) -> tuple[str, str]:
@@ -164,13 +169,14 @@ def _values(names: list[str], cells: list[pa.StringArray]) -> tuple[pa.StringArr
     return pa.concat_arrays(cells).take(by_row), np.stack(numbers, axis=1).ravel(), len(cells)  # type: ignore[arg-type]
 
 
-def _distinct(
-    keys: pa.StringArray, values: pa.StringArray | np.ndarray, lines: np.ndarray, width: int
-) -> tuple[np.ndarray | None, pa.StringArray]:
+def _distinct(table: _Table, values: pa.StringArray | np.ndarray) -> tuple[np.ndarray | None, pa.StringArray]:
     """The places of the values to keep, or None for all, and their keys."""
-    trimmed = pc.utf8_trim_whitespace(keys)
+    lines, keys, trimmed, width = table.lines, table.typed_keys, table.columns[0], len(table.columns) - 1
+    is_trim = trimmed.equals(keys)
+    if is_trim and pc.all(pc.less(keys[:-1], keys[1:]), min_count=0).as_py():  # sorted keys need no hashing
+        return None, keys
     encoded = keys.dictionary_encode()
-    if len(encoded.dictionary) == len(keys) and trimmed.equals(keys):
+    if is_trim and len(encoded.dictionary) == len(keys):
         return None, keys
     which = encoded.indices.to_numpy()
     first = np.unique(which, return_index=True)[1]

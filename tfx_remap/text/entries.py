@@ -13,6 +13,8 @@ from tfx_remap.errors import RemapError, show
 from tfx_remap.text import numerals
 
 _SPOILT = re.compile(f"{numerals.WITH_MARKS}|{numerals.SPREADSHEET_ERROR}|{'|'.join(map(re.escape, numerals.MISSING))}")
+# Here \d also takes the digits of other scripts.
+_ODDLY_WRITTEN = re.compile(r"[-\u2212\u2013]?\d[\d.\uff0e]*|\([\d.,]+\)|\d[\d.]*-")
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def numbers_in(cells: pa.StringArray) -> np.ndarray | None:
     for cell in encoded.dictionary.to_pylist():
         if (number := numerals.number(cell)) is not None:
             numbers.append(number)
-        elif _SPOILT.fullmatch(cell):
+        elif _SPOILT.fullmatch(cell) or _is_oddly_written(cell):
             spoilt = spoilt or cell
         else:
             return None
@@ -74,11 +76,16 @@ def numbers_in(cells: pa.StringArray) -> np.ndarray | None:
         raise RemapError(f"{show(spoilt)} may be a decimal or have a thousands mark. Write numbers like 1234.5.")
     if not numbers:
         return None
-    what = "a spreadsheet's error" if spoilt.startswith("#") else "no number"
+    what = "a spreadsheet's error" if spoilt.startswith("#") else "no plain number"
     raise RemapError(
         f"{show(spoilt)} is {what}, among numbers, and would turn them all into text. Correct or remove that entry. "
         "If they are text, quote them in a JSON or YAML file."
     )
+
+
+def _is_oddly_written(cell: str) -> bool:
+    """As by an accountant or a word processor. Codes such as 007 and 1.2.3 are text."""
+    return bool(_ODDLY_WRITTEN.fullmatch(cell)) and not re.fullmatch(r"-?[0-9.]+", cell)
 
 
 def _as_array(numbers: list[Any], has_floats: bool) -> np.ndarray:

@@ -1,13 +1,14 @@
 """Reads the file behind `relabel: {file: ...}`."""
 
+import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from tfx_remap import limits, paths
 from tfx_remap.errors import RemapError, listing, located, show, suggest
 from tfx_remap.text import documents, label_maps, mapping_tables, name_lists, scalars
-from tfx_remap.text.entries import Entries, numbers_in
+from tfx_remap.text.entries import Entries, numbers_in, text_array
 from tfx_remap.text.mapping_tables import Column
 
 _TABLES = (".csv", ".tsv", ".txt")
@@ -43,7 +44,7 @@ def _of_document(document: Any, key: Column | None, value: Sequence[Column]) -> 
         return _of_objects(document, key, value)
     if key is not None or value:
         raise RemapError("`key` and `value` pick fields from a list of objects, which this is not. Remove them.")
-    return _of_mapping(scalars.as_mapping(document))
+    return _of_pairs(scalars.pairs_of(document))
 
 
 def _are_objects(items: Any) -> bool:
@@ -70,11 +71,15 @@ def _of_objects(objects: list[dict[str, Any]], key: Column | None, value: Sequen
                 )
         results = [item[field] for field in fields[1:]]
         pairs.append((item[fields[0]], results if len(results) > 1 else results[0]))
-    return _of_mapping(scalars.from_pairs(pairs))
+    return _of_pairs(pairs)
 
 
-def _of_mapping(mapping: dict[str, Any]) -> Entries:
+def _of_pairs(pairs: Collection[tuple[Any, Any]]) -> Entries:
+    mapping = scalars.from_pairs(pairs)
     entries = Entries.of(mapping)
     if entries.numbers is None and scalars.first_number(mapping.values()) is not None:
         numbers_in(entries.texts)  # refuses a gap among numbers
+    if any(isinstance(value, documents.DecimalText) for _, value in pairs):  # as text, 1.10 is not 1.1
+        typed = scalars.from_pairs((key, str(value)) for key, value in pairs)
+        return dataclasses.replace(entries, texts=text_array(list(typed.values())))
     return entries

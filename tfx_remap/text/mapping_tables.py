@@ -31,13 +31,15 @@ def parse(text: str, key: Column | None, value: Sequence[Column], header: bool |
     """`header` is None where the spec does not say. The first row is then one, unless it looks like an entry."""
     layout = delimited.find_layout(text)
     names = layout.header[: max((i + 1 for i, name in enumerate(layout.header) if name), default=0)]
-    if len(names) < 2:
+    rows, lines = _rows(text, layout)
+    used = [place for place, name in enumerate(names) if name or _has_cells(rows, place)]
+    if len(used) < 2:
         raise RemapError(
             "it needs two columns, key then value, separated by a comma, semicolon or tab. "
             "For a list of names, use `vocabulary: {file: ...}`."
         )
-    picked = _pick(names if header is not False else [""] * len(names), key, value)
-    table = _entries(*_rows(text, layout), picked, len(names), layout, has_header=header is not False)
+    picked = _pick(names if header is not False else [""] * len(names), used, key, value)
+    table = _entries(rows, lines, picked, len(names), layout, has_header=header is not False)
     names, (keys, *cells) = [names[place] for place in picked], table.columns
     is_unsure = header is None and not any(isinstance(column, str) for column in (key, *value))
     if is_unsure and len(keys):
@@ -51,7 +53,7 @@ def parse(text: str, key: Column | None, value: Sequence[Column], header: bool |
     return Entries(keys, texts, numbers, width, names[0] if is_doubtful and not _equals(keys, names[0]).any() else None)
 
 
-def _pick(names: list[str], key: Column | None, value: Sequence[Column]) -> list[int]:
+def _pick(names: list[str], used: list[int], key: Column | None, value: Sequence[Column]) -> list[int]:
     """The key's place, then those of the values. What is not named is the first column left, and then the rest."""
 
     def place(column: Column) -> int:
@@ -70,8 +72,8 @@ def _pick(names: list[str], key: Column | None, value: Sequence[Column]) -> list
         return places[0]
 
     values = list(map(place, value))
-    first = next((i for i in range(len(names)) if i not in values), 0) if key is None else place(key)
-    return [first, *(values or [i for i in range(len(names)) if i != first])]
+    first = next((i for i in used if i not in values), 0) if key is None else place(key)
+    return [first, *(values or [i for i in used if i != first])]
 
 
 def _rows(text: str, layout: delimited.Layout) -> tuple[pa.ListArray, np.ndarray]:
@@ -90,6 +92,11 @@ def _rows(text: str, layout: delimited.Layout) -> tuple[pa.ListArray, np.ndarray
     if " " in text:
         rows = pa.ListArray.from_arrays(rows.offsets, pc.utf8_ltrim(rows.values, " "))
     return rows, np.arange(len(rows)) + layout.header_end
+
+
+def _has_cells(rows: pa.ListArray, place: int) -> bool:
+    ends = rows.offsets.to_numpy()
+    return not _equals(pc.utf8_trim_whitespace(rows.values.take(ends[:-1][np.diff(ends) > place] + place)), "").all()
 
 
 def _entries(

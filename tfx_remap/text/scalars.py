@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -49,9 +49,13 @@ def _single_result(value: Any) -> int | float | str:
 
 
 def as_mapping(given: Any) -> dict[str, Any]:
+    return from_pairs(pairs_of(given))
+
+
+def pairs_of(given: Any) -> Collection[tuple[Any, Any]]:
     if not isinstance(given, Mapping):
         raise RemapError(f"expected keys with their values, like {{cat: 0}}, but got {show(given)}.")
-    return from_pairs(given.items())
+    return given.items()
 
 
 def from_pairs(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:

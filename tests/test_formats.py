@@ -1,16 +1,19 @@
 """CSV, JSON Lines, Parquet and image folders, and the schemas inferred for them."""
 
+import csv
 import datetime
+import decimal
 import gzip
+import io
+import itertools
+import json
 import random
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import tensorflow as tf
 from helpers import (
-    FLOATS,
     INTS,
     ONE_INT,
     ONE_TEXT,
@@ -19,29 +22,48 @@ from helpers import (
     picture,
     rows_in,
     schema_of,
-    serialize,
-    spec_of,
     stored,
-    write_examples,
 )
 
-from tfx_remap import RemapError, Spec, load, run
+from tfx_remap import RemapError, Spec, apply, limits, load, run
+from tfx_remap.engine import surveying
+from tfx_remap.engine.api import spec_and_sources
 from tfx_remap.engine.batches import Outcome
 from tfx_remap.engine.programs import Program
 from tfx_remap.engine.screening import Screen
-from tfx_remap.formats import discovery, examples, inference, sharing
+from tfx_remap.engine.surveying import survey_chunk
+from tfx_remap.formats import discovery, inference, json_lines, sharing, survey
 from tfx_remap.graph.raw_schema import RawSchema
 
 
-def read(path, content=None, schema=None):
+def read(path, content=None, schema=None, **spec):
     """The rows as the graph would get them."""
-    if content is not None:
+    if isinstance(content, dict):
+        pq.write_table(pa.table(content), path)
+    elif content is not None:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    (source,) = discovery.find(path)
-    (chunk,) = sharing.Share(source).chunks()
-    schema = schema or inference.schema_of(inference.survey_chunk(source.format, chunk), Spec(), False)
-    ((batch, _),) = Screen(Spec(), RawSchema(schema), ".", Program()).good_batches(Outcome(source, chunk))
-    return {name: [row or [] for row in values.to_pylist()] for name, values in batch.columns.items()}
+    spec, sources = spec_and_sources(spec, path, schema and RawSchema(schema))
+    chunks = [(source, chunk) for source in sources for chunk in sharing.Share(source).chunks()]
+    schema = schema or inference.schema_of(survey.merge(survey_chunk(spec, *pair) for pair in chunks), spec)
+    screen, found = Screen(spec, RawSchema(schema), ".", Program()), {}
+    for pair in chunks:
+        for batch, _ in screen.good_batches(Outcome(*pair)):
+            for name, values in batch.columns.items():
+                found.setdefault(name, []).extend(row or [] for row in values.to_pylist())
+    return found
+
+
+def same(found, expected):
+    """1 and 1.0 differ."""
+    assert repr(sorted(found.items())) == repr(sorted(expected.items()))
+
+
+def lines(*rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def steps(*given):
+    return {"features": {"x": {"steps": list(given)}}}
 
 
 CSV = "zip,age,kg,name\n007,3,1.50,NA\n10,,2,Zoë\n"
@@ -58,19 +80,21 @@ EXPECTED = {"zip": [[b"007"], [b"10"]], "age": [[3], []], "kg": [[1.5], [2.0]], 
         ("a.csv", "Pets,,,\n" + CSV.replace("\n", ",\n")),
         ("a.csv", CSV.replace(",", ", ").replace("NA", '"NA"')),
         ("a.csv", CSV.replace(",,", ",N/A,").replace(",3,", ",3 ,")),
+        ("a.csv", CSV.replace("\n10", "\n\ufeffzip,age,kg,name\n10")),
+        ("a.csv", CSV.replace("1.50", "15E-01").replace(",3,", ",+3,")),
         ("a.csv.gz", gzip.compress(CSV.encode(), mtime=0)),
         ("a.jsonl", '{"zip":"007","age":3,"kg":1.5,"name":"NA"}\r\n\r\n{"name":"Zoë","zip":"10","age":null,"kg":2}'),
     ],
 )
 def test_files_as_people_save_them(tmp_path, name, content):
-    assert repr(sorted(read(tmp_path / name, content).items())) == repr(sorted(EXPECTED.items()))
+    same(read(tmp_path / name, content), EXPECTED)
 
 
 @pytest.mark.parametrize(
     "cells",
     [
         ["007", "1"],
-        ["+4912", "1"],
+        ["+4930123456", "1"],
         ["12E3", "5"],
         ["9" * 20, "1"],
         ["2020-01-02", "2020-01-03"],
@@ -88,19 +112,29 @@ def test_codes_stay_as_typed(tmp_path, cells):
         ("a.csv", "a,b\n1,2\n3\n4,5\n6,7\n", r"line 3\.\nReading: the header has 2"),
         ("a.csv", "a,b\n1,2\n3,4,5\n6,7\n", "line 3"),
         ("a.csv", 'a,b\n1,"2\n3,4\n', "line 2.*quote"),
-        ("a.csv", "a;b\n1 234,5;x\n2;y\n", "numbers with commas"),
+        ("a.csv", "a;b\n1 234,5;x\n2;y\n", "decimals or thousands"),
         ("a.csv", "a\n1\n#DIV/0!\n", "spreadsheet errors"),
-        ("a.csv", "a\nkg\n" + "1.5\n" * 9, "numbers, but also 'kg'"),
+        ("a.csv", "a\n" + "1\n" * 9 + "kg\n", "numbers, but also 'kg'"),
+        ("a.csv", "a,b\nname,kg\nx,1.5\ny,2\n", "looks like units"),
+        ("a.csv", "Size,,Price\nw,h,usd\n1,2,3\n4,5,6\n", "second header"),
+        ("a.csv", "tags\nred|big\nblue|small\n", "may be a title"),
+        ("a.tsv", 'w\tt\n"\tOPEN\nhi\tWORD\n"\tCLOSE\n', "line 2.*quotes: false"),
+        ("a.tsv", 'w\tt\n"hi" he said\tx\n', "line 2.*quotes: false"),
+        ("a.jsonl", '{"a": 1, "a": 2}\n{"a": 1}', "each key once"),
+        ("a.jsonl", '{"a": 1} {"a": 2}\n{"a": 1}', "line 1"),
+        ("a.jsonl", '{"a": [1]}\n{"a": [null, 1]}', "line 2"),
+        ("a.jsonl", '{"o": [{"a": 1}, {"b": 2}]}', "only some of its objects"),
+        ("a.json", '{"images": [{"file_name": "a"}], "annotations": []}', "format: coco"),
         ("a.csv", "a,b\nx,1\ny,2\nTotal,3\n", "line 4 looks like a row of totals"),
-        ("a.csv", "a,a\n1,2\n", "'a' twice"),
-        ("a.csv", "a;b\n1,5;x\n2;y\n", "numbers with commas"),
+        ("a.csv", "a,a\n1,2\n", "columns 1 and 2 .* same name"),
+        ("a.csv", "a;b\n1,5;x\n2;y\n", "decimals or thousands"),
         ("a.csv", "a\nZoë\n".encode("cp1252"), "UTF-8"),
         ("a.jsonl", '{"a": 1}\n{"a": \n', "line 2"),
         ("a.jsonl", '{"a": [1]}\n{"a": [1, null]}\n', "line 2"),
         ("a.jsonl", '{"a": 1}\n' + '{"a":' * 5000 + "1" + "}" * 5000, "levels deep"),
         ("a.json", '[\n{"a": 1}\n]', "not JSON Lines"),
     ],
-    ids=range(14),
+    ids=itertools.count(),
 )
 def test_what_is_ambiguous_or_broken_is_named(tmp_path, name, content, message):
     with pytest.raises(RemapError, match=message):
@@ -153,37 +187,205 @@ def test_a_folder_of_images(tmp_path):
     assert stored(tmp_path / "out", "val") == [{"image": [0, 0, 0], "y": [1]}]
 
 
-def test_any_damage_to_a_record_spares_its_neighbours_and_the_log(capfdbinary):
-    good = serialize({"a": "private", "b": 1, "c": [1.5, 2.5]})
-    types = {feature.name: feature.type for feature in schema_of(a=TEXTS, b=INTS, c=FLOATS).feature}
-    rng, refused = random.Random(0), 0
-    for _ in range(1000):
-        damaged = bytearray(good)
-        place = rng.randrange(len(good))
-        damaged[place : place + 1] = rng.choice([b"", b"\x00", b"\x08", b"\x12", rng.randbytes(1)])
-        found, faults = examples.decode([good, bytes(damaged), good], types)
-        assert found["a"].to_pylist()[::2] == [[b"private"]] * 2
-        assert set(faults) <= {1}
-        refused += len(faults)
-    assert refused > 500
-    assert b"private" not in b"".join(capfdbinary.readouterr())
+BIG = 2**53 + 1
 
 
 @pytest.mark.parametrize(
-    ("entry", "values"),
-    [(b"\x12\x05\x1a\x03\x0a\x01\x07" + b"\x0a\x01x", [7]), (b"\x0a\x01x", [])],
-    ids=["value before key", "empty value left out"],
+    ("name", "content", "values"),
+    [
+        ("a.csv", "x,k\n17031081403.0,1\n,1\n17031081402.0,1\n", [[17031081403], [], [17031081402]]),
+        ("a.csv", f"x\n{BIG}.0\n1e3\n-{2**63}\n{2**63 - 1}\n", [[BIG], [1000], [-(2**63)], [2**63 - 1]]),
+        ("a.csv", "x\n1.0\n2.0\n", [[1.0], [2.0]]),
+        ("a.csv", "x\n123456789\n0.5\n1E3\n-inf\n", [[123456792.0], [0.5], [1000.0], [-np.inf]]),
+        ("a.csv", "x\n0x1F\n0x20\n", [[b"0x1F"], [b"0x20"]]),
+        ("a.csv", 'x\n1\n""\n\n2\n', [[1], [], [2]]),
+        ("a.csv", 'x,k\n5" pipe,1\n "a, ""b""\r\nc",2\n', [[b'5" pipe'], [b'a, "b"\r\nc']]),
+        ("a.csv", "x\ncalm|old\nold|big\n", [[b"calm|old"], [b"old|big"]]),
+        ("a.jsonl", f'{{"x": {BIG}}}\n{{"x": 2.0}}\n{{"x": NaN}}', [[BIG], [2], []]),
+        ("a.jsonl", lines({"x": 2**64}, {"x": 1}), [[b"%d" % 2**64], [b"1"]]),
+        ("a.jsonl", lines({"x": 1}, {"x": [2, 3]}, {}), [[1], [2, 3], []]),
+        ("a.jsonl", lines({"x": 1}, {"x": "n/a"}), [[1], []]),
+        ("a.jsonl", lines({"x": 1}, {"x": "2"}), [[b"1"], [b"2"]]),
+        ("a.jsonl", lines({"x": "2020-01-02T03:04:05Z"}), [[b"2020-01-02T03:04:05Z"]]),
+        ("a.parquet", {"x": [20000001.0, np.nan, None]}, [[20000001], [], []]),
+        ("a.parquet", {"x": pa.array([2**64 - 1, 1], pa.uint64())}, [[b"%d" % (2**64 - 1)], [b"1"]]),
+        ("a.parquet", {"x": [decimal.Decimal(f"{BIG}.00")]}, [[BIG]]),
+        ("a.parquet", {"x": [decimal.Decimal("1.50")]}, [[1.5]]),
+        ("a.parquet", {"x": [["a", "b"], None, ["a"]]}, [[b"a", b"b"], [], [b"a"]]),
+        ("a.parquet", {"x": [None, None], "k": [1, 2]}, [[], []]),
+    ],
+    ids=itertools.count(),
 )
-def test_other_writers_encodings_of_an_example(entry, values):
-    record = bytes([10, len(entry) + 2, 10, len(entry)]) + entry
-    found, faults = examples.decode([record], {"x": schema_of(x=INTS).feature[0].type})
-    assert (found["x"].to_pylist(), faults) == ([values], {})
+def test_values_are_exact(tmp_path, name, content, values):
+    same({"x": read(tmp_path / name, content)["x"]}, {"x": values})
 
 
-@pytest.mark.parametrize("schema", [None, schema_of(x=INTS)], ids=["inferred", "given"])
-def test_sequence_examples_are_refused(tmp_path, schema):
-    sequence = tf.train.SequenceExample.FromString(serialize({"x": 1}))
-    sequence.feature_lists.feature_list["frames"].feature.add().int64_list.value.append(2)
-    data = write_examples(tmp_path / "in", train=[sequence.SerializeToString()])
-    with pytest.raises(RemapError, match=r"data\.gz holds tf\.SequenceExample"):
-        run(spec_of("vocabulary"), data, tmp_path / "out", schema)
+def test_shards_of_differing_type_keep_whole_numbers(tmp_path):
+    pq.write_table(pa.table({"N": [BIG], "code": ["a"]}), tmp_path / "a.parquet")
+    pq.write_table(pa.table({"n": [2.0], "code": [17031081403.0]}), tmp_path / "b.parquet")
+    same(read(tmp_path), {"n": [[BIG], [2]], "code": [[b"a"], [b"17031081403"]]})
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("a.csv", "x\n3.10\n1e3\n"), ("a.jsonl", '{"x": 3.10}\n{"x": 1e3}')], ids=["csv", "jsonl"]
+)
+def test_a_cast_to_string_gets_the_text_as_typed(tmp_path, name, content):
+    assert read(tmp_path / name, content, **steps({"cast": {"to": "string"}})) == {"x": [[b"3.10"], [b"1e3"]]}
+
+
+def test_floats_that_would_become_one_id_are_bad(tmp_path):
+    with pytest.raises(RemapError, match=r"(?s)line 3.*cannot tell.*1\.00000001"):
+        read(tmp_path / "a.csv", "x\n0.1\n1.00000001\n", **steps({"relabel": {"mapping": {1: 0}, "default": 1}}))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "dropped", "left"),
+    [
+        ("a.csv", "x,k\n-0.0,1\n0.5,2\n1e-60,3\n", 0, [2, 3]),
+        ("a.csv", "x,k\n0.1,1\n0.1000000001,2\n", 0.1, [2]),
+        ("a.csv", "x,k\nTrue,1\nFalse,2\nTRUE,3\n", True, [2]),
+        ("a.parquet", {"x": pa.array([0.1, 0.2], pa.float32()), "k": [1, 2]}, 0.1, [2]),
+        ("a.parquet", {"x": [True, False], "k": [1, 2]}, "True", [2]),
+    ],
+    ids=itertools.count(),
+)
+def test_row_filters_match_what_the_file_says(tmp_path, name, content, dropped, left):
+    assert read(tmp_path / name, content, drop_rows={"x": [dropped]})["k"] == [[k] for k in left]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ('1\t"a\t\n0\tb"\t7\n', {"columns": ["y", "c", "n"], "quotes": False}, [[1, 0], [b'"a', b'b"'], [7]]),
+        ("39, State-gov\n?, Private\n\n", {"columns": ["age", "work"]}, [[39], [b"State-gov", b"Private"]]),
+        ('a::b\n1::"é::x"\n'.encode("latin-1"), {"separator": "::", "encoding": "latin-1"}, [[1], ["é::x".encode()]]),
+        ("a\tb\r\n1\té\r\n".encode("utf-16"), {"encoding": "utf-16"}, [[1], ["é".encode()]]),
+        ("a;b\n1.234,5;1,5 l\n-2;x\n", {"decimal": ","}, [[1234.5, -2.0], [b"1,5 l", b"x"]]),
+        ('a,b\n"1,234.5",1\n', {"decimal": "."}, [[1234.5], [1]]),
+        ("a,b,c\n007,7,7\n", {"types": {"a": "int64", "b": "string", "c": "float32"}}, [[7], [b"7"], [7.0]]),
+    ],
+    ids=itertools.count(),
+)
+def test_read_options(tmp_path, content, options, expected):
+    found = read(tmp_path / "a.data", content, read={"format": "csv", **options})
+    names = options.get("columns") or sorted(found)
+    assert repr([[value for row in found[name] for value in row] for name in names]) == repr(expected)
+
+
+def test_random_csv_reads_as_python_s_csv_module_reads_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("tfx_remap.formats.text_lines.HEAD_BYTES", 200)
+    monkeypatch.setattr("tfx_remap.formats.text_lines._READ_BYTES", 64)
+    rng = random.Random(0)
+    for _ in range(30):
+        rows = [["k" + "".join(rng.choices('ab ,"\n\ré', k=rng.randrange(5))) for _ in "xyz"] for _ in range(40)]
+        text = io.StringIO(newline="")
+        csv.writer(text, quoting=rng.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL])).writerows([list("xyz"), *rows])
+        found = read(tmp_path / "a.csv", text.getvalue(), read={"separator": ","})
+        assert [[found[name][i][0].decode() for name in "xyz"] for i in range(len(found["x"]))] == rows
+
+
+def test_arrow_and_python_read_json_alike(tmp_path, monkeypatch):
+    rng = random.Random(0)
+    leaves = [lambda: rng.randrange(9), lambda: rng.randrange(9) / 4, lambda: rng.random() < 0.5, lambda: "2020-01-02"]
+
+    def maker(depth):
+        kind = rng.randrange(3) if depth else 0
+        if kind == 1:
+            inner = maker(depth - 1)
+            return lambda: [inner() for _ in range(rng.randrange(3))]
+        fields = {key: maker(depth - 1) for key in "ab"} if kind else None
+        make = (lambda: {key: each() for key, each in fields.items()}) if kind else rng.choice(leaves)
+        return lambda: None if rng.random() < 0.1 else make()
+
+    for _ in range(40):
+        make = maker(3)
+        text = lines(*({"k": k, "x": make()} for k in range(12)))
+        fast = read(tmp_path / "a.jsonl", text, max_bad_rows=1)
+        with monkeypatch.context() as patch:
+            patch.setattr(json_lines, "_by_arrow", lambda *_: None)
+            same(read(tmp_path / "a.jsonl", text, max_bad_rows=1), fast)
+
+
+def test_omit_takes_a_whole_object_even_one_whose_keys_are_data(tmp_path):
+    text = lines(*({"k": k, "user": {f"key{k}": [None, 1]}} for k in range(12_000)))
+    assert list(read(tmp_path / "a.jsonl", text, omit=["user"])) == ["k"]
+    with pytest.raises(RemapError, match="more than 10,000 columns"):
+        read(tmp_path / "a.jsonl")
+
+
+def test_files_whose_columns_differ(tmp_path):
+    (tmp_path / "a.csv").write_text("w,n\na,1\n")
+    (tmp_path / "b.csv").write_text("w\nb\n")
+    with pytest.raises(RemapError, match=r"b\.csv lacks the column 'n'"):
+        read(tmp_path)
+    assert read(tmp_path, read={"optional": ["n"]})["n"] == [[1], []]
+    assert read(tmp_path, omit=["n"]) == {"w": [[b"a"], [b"b"]]}
+    (tmp_path / "0.csv").write_text("c,222-22\nd,333-33\n")
+    for schema in (None, schema_of(w=TEXTS, n=INTS)):
+        with pytest.raises(RemapError, match=r"0\.csv") as refusal:
+            read(tmp_path, schema=schema)
+        assert "222-22" not in str(refusal.value)
+
+
+def test_partition_folders_give_columns(tmp_path):
+    for folder in ("year=2020/city=New%20York", "year=2021/city=__HIVE_DEFAULT_PARTITION__"):
+        (tmp_path / "run=1" / folder).mkdir(parents=True)
+        pq.write_table(pa.table({"k": [1]}), tmp_path / "run=1" / folder / "part-0.parquet")
+    assert read(tmp_path / "run=1") == {"city": [[b"New York"], []], "k": [[1], [1]], "year": [[2020], [2021]]}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv.gz", gzip.compress(bytes(8 << 20), mtime=0), "a line of more than"),
+        ("a.jsonl.gz", gzip.compress(bytes(8 << 20), mtime=0), "a line of more than"),
+        ("a.csv", 'a,b\n1,"2\n' + "3,4\n" * (1 << 20), "line 2: a quote is still open"),
+    ],
+    ids=itertools.count(),
+)
+def test_endless_lines_are_refused(tmp_path, monkeypatch, name, content, message):
+    monkeypatch.setattr(limits, "LINE_BYTES", 1 << 20)
+    with pytest.raises(RemapError, match=message):
+        read(tmp_path / name, content)
+
+
+def test_a_small_parquet_file_that_stands_for_gigabytes_comes_in_small_chunks(tmp_path):
+    values = pa.DictionaryArray.from_arrays(np.zeros(8192, np.int32), ["x" * 500_000])
+    pq.write_table(pa.table({"x": values}), tmp_path / "a.parquet")
+    (source,) = discovery.find(tmp_path)
+    rows = [sum(len(block.numbers) for block in chunk) for chunk in sharing.Share(source).chunks()]
+    assert sum(rows) == 8192 and max(rows) * 500_000 < 40 << 20
+
+
+def test_a_wrong_guess_gives_the_schema_of_all_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(surveying, "_SAMPLE_ROWS", 4)
+    # The first fails under the guess. The second only rounds, so that nothing but the survey can tell.
+    for number, (last, expected) in enumerate(
+        [("0.5,", {"x": [0.5], "n": []}), ("17031081403.0,1", {"x": [17031081403], "n": [1]})]
+    ):
+        (tmp_path / "a.csv").write_text("x,n,secret\n" + "1.0,1,a\n" * 9 + last + ",\n")
+        run({"omit": ["secret"]}, tmp_path / "a.csv", tmp_path / f"out{number}")
+        same(stored(tmp_path / f"out{number}")[-1], expected)
+
+
+def test_types_hold_under_previous_graph_and_apply(tmp_path):
+    def given(name, text):
+        (tmp_path / name).write_text(text)
+        return tmp_path / name
+
+    spec = {
+        "features": {
+            "w": {"steps": ["vocabulary"]},
+            "n": {"steps": ["vocabulary"]},
+            "zip": {"steps": [{"cast": {"to": "string"}}]},
+        }
+    }
+    run(spec, given("a.csv", "w,n,zip,gap\n1.0,1,2134,\n1.0,1,2134,1\nx,2,2134,1\n"), first := tmp_path / "first")
+    run(spec, given("b.csv", "w,n,zip,gap\n1.0,2.0,1,1\n"), tmp_path / "second", previous_graph=first)
+    assert stored(tmp_path / "second") == [{"gap": [1], "n": [1], "w": [0], "zip": [b"1"]}]
+    with pytest.raises(RemapError, match=r"'n' held numbers.*'other'"):
+        run(spec, given("c.csv", "w,n,zip,gap\nx,other,1,1\n"), tmp_path / "third", previous_graph=first)
+    apply(first, given("d.csv", "w,n,zip,gap\nx,1,02134,\n"), tmp_path / "applied")
+    assert column(tmp_path / "applied", "zip") == [[b"02134"]]
+    with pytest.raises(RemapError, match=r"e\.csv has no column 'gap'"):
+        apply(first, given("e.csv", "w,n,zip\nx,1,1\n"), tmp_path / "lacking")

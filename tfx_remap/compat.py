@@ -17,3 +17,10 @@ def sum_by(table: pa.Table, key: str, value: str) -> pa.Table:
     """pyarrow 10 puts the key after the sum, and later versions put it first."""
     summed = table.group_by(key).aggregate([(value, "sum")])
     return pa.table({key: summed[key], value: summed[f"{value}_sum"]})
+
+
+def decimals_as_text(decimals: pa.Array) -> pa.Array:
+    try:
+        return decimals.cast(pa.string())
+    except pa.ArrowNotImplementedError:  # pyarrow 10
+        return pa.array(list(map(str, decimals.to_pylist())), pa.string())

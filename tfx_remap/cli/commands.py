@@ -1,5 +1,7 @@
 """The subcommands. Each imports the engine only when it runs, so that --help answers at once."""
 
+import glob
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -9,12 +11,36 @@ import click
 import tfx_remap
 
 _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-_INPUT_HELP = "An Examples folder, a folder of images, or TFRecord, CSV, JSON Lines or Parquet files. Repeatable."
+_INPUT_HELP = (
+    "An Examples folder, a folder of images, or TFRecord, CSV, JSON Lines or Parquet files. "
+    "SPLIT=PATH names its split. Repeatable."
+)
+_Inputs = tuple[str, ...] | dict[str, list[str]]
+
+
+def _by_split(_context: Any, _parameter: Any, inputs: tuple[str, ...]) -> _Inputs:
+    """A path that exists is a path, even if it looks like `country=US`."""
+    named = [None if glob.glob(path) else re.fullmatch(r"([\w-]+)=(.+)", path, re.DOTALL) for path in inputs]
+    if not any(named):
+        return inputs
+    if not all(named):
+        raise click.UsageError("Name the split of every --input, as in --input train=PATH, or of none.")
+    splits: dict[str, list[str]] = {}
+    for match in filter(None, named):
+        splits.setdefault(match[1], []).append(match[2])
+    return splits
+
 
 input_option: _Decorator = click.option(
-    "--input", "inputs", multiple=True, required=True, metavar="PATH", help=_INPUT_HELP
+    "--input", "inputs", multiple=True, required=True, metavar="[SPLIT=]PATH", callback=_by_split, help=_INPUT_HELP
 )
 output_option: _Decorator = click.option("--output", required=True, metavar="DIR", help="The folder to write.")
+output_format_option: _Decorator = click.option(
+    "--output-format",
+    type=click.Choice(["tfrecord", "parquet"]),
+    default="tfrecord",
+    help="Of the transformed examples. Default: tfrecord.",
+)
 schema_option: _Decorator = click.option("--schema", metavar="FILE", help="A schema.pbtxt. By default it is inferred.")
 overwrite_option: _Decorator = click.option("--overwrite", is_flag=True, help="Replace an earlier output.")
 verbose_option: _Decorator = click.option("--verbose", is_flag=True, help="Show the libraries' logs.")
@@ -49,6 +75,7 @@ def main() -> None:
 @click.argument("spec")
 @input_option
 @output_option
+@output_format_option
 @schema_option
 @click.option("--previous-graph", metavar="DIR", help="An earlier transform_graph whose ids must hold.")
 @click.option(
@@ -63,7 +90,7 @@ def main() -> None:
 @overwrite_option
 @verbose_option
 @beam_argument
-def run(spec: str, inputs: tuple[str, ...], output: str, verbose: bool, **options: Any) -> None:
+def run(spec: str, inputs: _Inputs, output: str, verbose: bool, **options: Any) -> None:
     """Learn vocabularies, save the graph and transform every row."""
     with _session(verbose, "Starting"):
         report = tfx_remap.run(spec, inputs, output, **options)
@@ -74,12 +101,13 @@ def run(spec: str, inputs: tuple[str, ...], output: str, verbose: bool, **option
 @click.argument("graph")
 @input_option
 @output_option
+@output_format_option
 @click.option("--labels/--no-labels", default=True, help="Whether the rows have labels. Default: they do.")
 @files_root_option
 @overwrite_option
 @verbose_option
 @beam_argument
-def apply(graph: str, inputs: tuple[str, ...], output: str, verbose: bool, **options: Any) -> None:
+def apply(graph: str, inputs: _Inputs, output: str, verbose: bool, **options: Any) -> None:
     """Transform new rows with an existing graph."""
     with _session(verbose, "Starting"):
         report = tfx_remap.apply(graph, inputs, output, **options)
@@ -100,9 +128,7 @@ def _print_result(report: dict[str, Any], output: str) -> None:
 @click.option("--rows", default=5, type=click.IntRange(1), help="How many rows to show. Default: 5.")
 @files_root_option
 @verbose_option
-def preview(
-    spec_file: str, inputs: tuple[str, ...], schema: str | None, rows: int, files_root: str, verbose: bool
-) -> None:
+def preview(spec_file: str, inputs: _Inputs, schema: str | None, rows: int, files_root: str, verbose: bool) -> None:
     """Show a few rows before and after."""
     from tfx_remap.cli import printing, terminal
 
@@ -124,9 +150,16 @@ def preview(
 @main.command()
 @click.argument("spec_file", metavar="SPEC")
 @click.option("--schema", metavar="FILE", help="The schema.pbtxt to check against.")
-@click.option("--input", "inputs", multiple=True, metavar="PATH", help="Data whose first rows give the schema instead.")
+@click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="PATH",
+    callback=_by_split,
+    help="Data whose first rows give the schema instead.",
+)
 @verbose_option
-def check(spec_file: str, schema: str | None, inputs: tuple[str, ...], verbose: bool) -> None:
+def check(spec_file: str, schema: str | None, inputs: _Inputs, verbose: bool) -> None:
     """Check a spec against a schema, and list its outputs."""
     from tfx_remap.cli import printing
 
@@ -169,7 +202,7 @@ def show(graph: str, verbose: bool) -> None:
 @click.option("--rows", default=1000, type=click.IntRange(1), help="How many rows of each split. Default: 1000.")
 @files_root_option
 @verbose_option
-def verify(target: str, inputs: tuple[str, ...], stored: str | None, verbose: bool, **options: Any) -> None:
+def verify(target: str, inputs: _Inputs, stored: str | None, verbose: bool, **options: Any) -> None:
     """Check that a graph or an export serves what was stored."""
     from tfx_remap.cli import terminal
 

@@ -16,6 +16,7 @@ from tfx.components.transform.stats_options_util import StatsType
 from tfx_remap import paths
 from tfx_remap.compat import untyped
 from tfx_remap.engine import record_batches
+from tfx_remap.engine.distribution import Distribute
 from tfx_remap.engine.job import Job
 from tfx_remap.errors import RemapError, show
 from tfx_remap.formats import discovery, sharing
@@ -56,7 +57,7 @@ def write(
             reading = Job(Spec(max_bad_rows=1), schema, job.files_root, job.workers)
             _ = (
                 pipeline
-                | f"Shares[{side}]" >> beam.Create(shares)
+                | f"Shares[{side}]" >> Distribute(shares, job.workers)
                 | f"Read[{side}]" >> beam.FlatMap(record_batches.good_rows, reading)
                 | f"Statistics[{side}]" >> tfdv.GenerateStatistics(options[side])
                 | f"Write[{side}]" >> beam.Map(_write, os.path.join(uri[f"{side}_transform_stats"], _STATS_FILE))

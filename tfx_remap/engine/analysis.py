@@ -10,6 +10,7 @@ from tfx_remap import paths
 from tfx_remap.compat import untyped
 from tfx_remap.engine import analyzer_cache, learning, plans
 from tfx_remap.engine.batches import Outcome
+from tfx_remap.engine.distribution import Distribute
 from tfx_remap.engine.job import Job
 from tfx_remap.engine.programs import ObservingProgram
 from tfx_remap.engine.screening import Screen
@@ -84,7 +85,7 @@ class _Pass(beam.PTransform):
         span_of = {share.source.files[0]: span for span in spans for share in spans[span]}
         parts = (
             begin
-            | "Shares" >> beam.Create(shares)
+            | "Shares" >> Distribute(shares, job.workers)
             | "Observe" >> beam.ParDo(_Observe(job, ready, span_of), self._settled, *self._learnt)
         )
         if files := [(span, path) for span in spans for path in cached[span]]:
@@ -109,7 +110,7 @@ class _Observe(beam.DoFn):
                 self._screen = Screen(job.spec, job.schema, job.files_root, program, program.inputs)
             accumulators = learning.Accumulators(self._ready, workers)
             observe = functools.partial(self._observe, self._screen, share.source)
-            for observed in workers.map(observe, workers.watched("Learning", share.chunks(self._screen.chunk_rows))):
+            for observed in workers.map(observe, workers.watched("Learning", self._screen.chunks(share))):
                 for key, accumulator in observed:
                     accumulators.add(self._span_of[share.source.files[0]], key, accumulator)
                 if accumulators.is_full:

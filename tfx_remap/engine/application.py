@@ -7,27 +7,31 @@ import os
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import apache_beam as beam
 import tensorflow as tf
-from tfx_bsl.public import tfxio
 
 from tfx_remap import paths
 from tfx_remap.compat import untyped
 from tfx_remap.engine.batches import Outcome
+from tfx_remap.engine.distribution import Distribute
 from tfx_remap.engine.job import Job
 from tfx_remap.engine.programs import GraphProgram
 from tfx_remap.engine.screening import Screen
 from tfx_remap.errors import RemapError
 from tfx_remap.formats import columns, tfrecord
 from tfx_remap.formats.base import Block
+from tfx_remap.formats.output import Output
+from tfx_remap.formats.registry import output_named
 from tfx_remap.formats.sharing import Share, Source
+from tfx_remap.formats.survey import Survey
 from tfx_remap.graph.folder import TransformGraph
 from tfx_remap.report import page, summary
 from tfx_remap.report.tally import Tally
 
 RESULT_FILE = "result.json"
-EXAMPLES, REJECTED, REASONS = "examples.gz", "rejected.gz", "reasons.jsonl"
+EXAMPLES, REJECTED, REASONS = "examples", "rejected.gz", "reasons.jsonl"
 _LOADING = threading.Lock()
 _loaded: dict[tuple[str, str], GraphProgram] = {}
 forget_program = _loaded.clear
@@ -42,6 +46,7 @@ class _Done:
     span: int
     folder: str
     tally: Tally = field(default_factory=Tally)
+    survey: Survey = field(default_factory=Survey)
 
 
 def apply_graph(graph_dir: beam.PCollection, job: Job, shares: Sequence[Share], stored_splits: Sequence[str]) -> None:
@@ -49,7 +54,7 @@ def apply_graph(graph_dir: beam.PCollection, job: Job, shares: Sequence[Share], 
     graph = beam.pvalue.AsSingleton(graph_dir)
     done = (
         graph_dir.pipeline
-        | "Shares" >> beam.Create(list(enumerate(shares)))
+        | "Shares" >> Distribute(shares, job.workers)
         | "Apply" >> beam.Map(_apply, graph, job, stored_splits)
     )
     _ = graph_dir | "Report" >> beam.Map(_finish, beam.pvalue.AsIter(done), job)
@@ -66,41 +71,42 @@ def program_for(graph_dir: str, job: Job) -> GraphProgram:
 
 
 @untyped
-def _apply(numbered: tuple[int, Share], graph_dir: str, job: Job, stored_splits: Sequence[str]) -> _Done:
-    index, share = numbered
+def _apply(share: Share, graph_dir: str, job: Job, stored_splits: Sequence[str]) -> _Done:
     source = share.source
-    done = _Done(index, source.split, source.span, job.attempt_folder())
-    with job.workers.reporting_errors(), paths.accessing(done.folder), contextlib.ExitStack() as stack:
+    done = _Done(share.number, source.split, source.span, job.attempt_folder())
+    with job.workers.reporting_errors(), contextlib.ExitStack() as stack:
         program = program_for(graph_dir, job)
-        screen = Screen(job.spec, job.schema, job.files_root, program)
-        tf.io.gfile.makedirs(done.folder)
-        files = {
-            name: stack.enter_context(tf.io.gfile.GFile(os.path.join(done.folder, name), "wb"))
-            for name in (EXAMPLES, REJECTED, REASONS)
-        }
-        work = functools.partial(_process, screen, program, source, source.split in stored_splits)
-        for tally, written in job.workers.map(
-            work, enumerate(job.workers.watched("Transforming", share.chunks(screen.chunk_rows)))
-        ):
+        screen = Screen(job.spec, job.schema, job.files_root, program, known_text=job.guess and job.guess.known_text)
+        output = _output(job, program)
+        paths.make_folder(done.folder)
+        writers = {EXAMPLES: stack.enter_context(output.shard(os.path.join(done.folder, EXAMPLES)))}
+        work = functools.partial(_process, screen, program, source, output if source.split in stored_splits else None)
+        chunks = enumerate(job.workers.watched("Transforming", screen.chunks(share)))
+        for tally, survey, written in job.workers.map(work, chunks):
             done.tally.add(tally)
+            done.survey.add(survey)
             for name, data in written:
-                files[name].write(data)
+                if name not in writers:
+                    writers[name] = stack.enter_context(tf.io.gfile.GFile(os.path.join(done.folder, name), "wb")).write
+                writers[name](data)
     return done
 
 
+def _output(job: Job, program: GraphProgram) -> Output:
+    saved, given = program.graph.saved, job.schema.features.keys()
+    names = [name for name in saved.outputs if saved.inputs_of([name]) <= given]
+    return output_named(job.output_format)(program.graph, names)
+
+
 def _process(
-    screen: Screen, program: GraphProgram, source: Source, store: bool, numbered: tuple[int, list[Block]]
-) -> tuple[Tally, list[tuple[str, bytes]]]:
+    screen: Screen, program: GraphProgram, source: Source, output: Output | None, numbered: tuple[int, list[Block]]
+) -> tuple[Tally, Survey, list[tuple[str, Any]]]:
     number, chunk = numbered
     outcome, tally, written = Outcome(source, chunk), Tally(), []
     for batch, result in screen.good_batches(outcome):
-        rows = len(batch)
-        if store:
-            stored = columns.to_batch(program.stored_columns(batch.columns, result))
-            records = tfxio.RecordBatchToExamplesEncoder().encode(stored)
-            written.append((EXAMPLES, tfrecord.compressed(records)))
-            rows = len(records)
-        tally.rows["rows_out"] += rows
+        if output:
+            written.append((EXAMPLES, output.encode(program.stored_columns(batch.columns, result))))
+        tally.rows["rows_out"] += len(batch)
         tally.count_missing({name: columns.lengths(column) for name, column in batch.columns.items()})
         tally.count_probes(result.probed)
         if number == 0:
@@ -115,19 +121,23 @@ def _process(
             reasons.append(json.dumps({**place, "problem": fault.problem, "value": rejection.value}) + "\n")
         written.append((REJECTED, tfrecord.compressed([record for _, record in rejections])))
         written.append((REASONS, "".join(reasons).encode()))
-    return tally, written
+    return tally, outcome.survey, written
 
 
 @untyped
 def _finish(graph_dir: str, results: Iterable[_Done], job: Job) -> None:
     splits: dict[str, Tally] = {}
-    shards = []
+    shards, survey = [], Survey()
     for done in results:
+        with job.workers.reporting_errors():
+            survey.add(done.survey)
         splits.setdefault(done.split, Tally()).add(done.tally, done.index)
         shards.append(
             {"index": done.index, "split": done.split, "span": done.span, "folder": done.folder, **done.tally.rows}
         )
     with job.workers.reporting_errors():
+        if job.guess:
+            job.guess.confirm(survey, job.workers.staging)
         for split, tally in sorted(splits.items()):
             _check_counts(split, tally, job.spec.max_bad_rows)
         report = summary.summarize(program_for(graph_dir, job).graph, splits)
@@ -135,7 +145,20 @@ def _finish(graph_dir: str, results: Iterable[_Done], job: Job) -> None:
         paths.write(os.path.join(folder, "report.json"), json.dumps(report, indent=1))
         paths.write(os.path.join(folder, "report.html"), page.render(report))
         shards.sort(key=lambda shard: shard["index"])  # type: ignore[arg-type, return-value]
-        paths.write(job.staged(RESULT_FILE), json.dumps({"graph": graph_dir, "report": folder, "shards": shards}))
+        empty = _reconciled(_output(job, program_for(graph_dir, job)), shards, job)
+        paths.write(
+            job.staged(RESULT_FILE),
+            json.dumps({"graph": graph_dir, "report": folder, "shards": shards, "empty": empty}),
+        )
+
+
+def _reconciled(output: Output, shards: list[dict[str, Any]], job: Job) -> str:
+    """Makes the shards agree. Returns one more that has no rows, which keeps an empty split readable."""
+    paths.make_folder(folder := job.attempt_folder())
+    with output.shard(empty := os.path.join(folder, EXAMPLES)):
+        pass
+    output.reconcile([empty, *(os.path.join(shard["folder"], EXAMPLES) for shard in shards if shard.get("rows_out"))])
+    return empty
 
 
 def _check_counts(split: str, tally: Tally, max_bad_rows: float) -> None:

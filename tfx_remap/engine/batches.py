@@ -13,6 +13,7 @@ from tfx_remap.errors import shorten, show
 from tfx_remap.formats.base import Block, Fault
 from tfx_remap.formats.registry import FORMATS
 from tfx_remap.formats.sharing import Source
+from tfx_remap.formats.survey import Survey
 
 BATCH_BYTES = 16 << 20
 
@@ -65,6 +66,7 @@ class Outcome:
     chunk: list[Block]
     dropped: int = 0
     faults: dict[int, Fault] = field(default_factory=dict)
+    survey: Survey = field(default_factory=Survey)
 
     @functools.cached_property
     def _starts(self) -> list[int]:
@@ -80,16 +82,26 @@ class Outcome:
 
     def rejections(self) -> Iterator[tuple[Rejection, bytes]]:
         """In the input's order, each with its record."""
-        for position in sorted(self.faults):
-            block, offset, place = self._find(position)
-            record = FORMATS[self.source.format].original(block, offset)
-            yield Rejection(self.source.split, block.path, place, self.faults[position]), record
+        for index, group in itertools.groupby(sorted(self.faults), self._block_index):
+            positions, block = list(group), self.chunk[index]
+            offsets = [position - self._starts[index] for position in positions]
+            for position, record in zip(positions, FORMATS[self.source.format].originals(block, offsets), strict=True):
+                yield self._rejection(position), record
+
+    def first_rejection(self) -> Rejection:
+        return self._rejection(min(self.faults))
 
     def describe(self, position: int) -> str:
-        block, _, place = self._find(position)
-        return f"{block.path}, {place}"
+        return ", ".join(self._find(position))
 
-    def _find(self, position: int) -> tuple[Block, int, str]:
-        index = bisect.bisect_right(self._starts, position) - 1
+    def _rejection(self, position: int) -> Rejection:
+        return Rejection(self.source.split, *self._find(position), self.faults[position])
+
+    def _block_index(self, position: int) -> int:
+        return bisect.bisect_right(self._starts, position) - 1
+
+    def _find(self, position: int) -> tuple[str, str]:
+        """The row's file, and its place there."""
+        index = self._block_index(position)
         block, offset = self.chunk[index], position - self._starts[index]
-        return block, offset, f"{FORMATS[self.source.format].counts} {block.numbers[offset]}"
+        return block.path, f"{block.counts or FORMATS[self.source.format].counts} {block.numbers[offset]}"

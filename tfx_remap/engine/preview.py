@@ -1,13 +1,13 @@
 """A look at the first rows."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tfx_remap import paths
-from tfx_remap.engine import analysis, checking, plans
-from tfx_remap.engine.api import reading_images
+from tfx_remap.engine import analysis, checking, plans, surveying
+from tfx_remap.engine.api import spec_and_sources
 from tfx_remap.engine.batches import Outcome
 from tfx_remap.engine.job import Job
 from tfx_remap.engine.programs import GraphProgram
@@ -35,7 +35,7 @@ class Preview:
     """How many rows the spec learnt from."""
 
 
-def output_types(given: SpecLike, data: Sequence[str], schema_path: str | None) -> dict[str, str]:
+def output_types(given: SpecLike, data: discovery.Input, schema_path: str | None) -> dict[str, str]:
     """Checks a spec against a schema. `n` is a list's length, and `ids` a learnt vocabulary's size."""
     spec, _, schema = _opened(given, data, schema_path)
     spec, schema, trace = checking.check(spec, schema)
@@ -57,7 +57,7 @@ def output_types(given: SpecLike, data: Sequence[str], schema_path: str | None) 
 
 
 def preview(
-    given: SpecLike, data: Sequence[str], schema_path: str | None, files_root: str, rows: int
+    given: SpecLike, data: discovery.Input, schema_path: str | None, files_root: str, rows: int
 ) -> tuple[Spec, Preview]:
     spec, sources, schema = _opened(given, data, schema_path)
     source, sample = _sample(sources, _SAMPLE_FILES if spec.files else sharing.CHUNK_ROWS)
@@ -65,7 +65,7 @@ def preview(
     tolerant = spec.replace(max_bad_rows=1)  # bad rows are shown, not raised
     job = Job(tolerant, schema, paths.absolute(files_root), Workers.of([], scratch_folder()))
     learning = analysis.Analysis(
-        job, plans.plans_of(trace.observations, {}), [source], [_Sampled(source, blocks=sample)]
+        job, plans.plans_of(trace.observations, {}), [source], [sharing.Share.holding(source, sample)]
     )
     program = GraphProgram(TransformGraph(analysis.saved_graph(learning)), schema)
     screen = Screen(tolerant, schema, job.files_root, program)
@@ -83,25 +83,14 @@ def preview(
 
 
 def _opened(
-    given: SpecLike, data: Sequence[str], schema_path: str | None
+    given: SpecLike, data: discovery.Input, schema_path: str | None
 ) -> tuple[Spec, list[sharing.Source], RawSchema]:
-    sources = discovery.find(data) if data else []
-    spec = reading_images(Spec.given(given), sources)
-    if schema_path:
-        return spec, sources, RawSchema.given(schema_path)
+    schema = RawSchema.given(schema_path) if schema_path else None
+    spec, sources = spec_and_sources(given, data, schema) if data else (Spec.given(given), [])
+    if schema:
+        return spec, sources, schema
     source, sample = _sample(sources, sharing.CHUNK_ROWS)
-    survey = inference.survey_chunk(source.format, sample)
-    return spec, sources, RawSchema(inference.schema_of(survey, spec, source.format == "tfrecord"))
-
-
-@dataclass(frozen=True)
-class _Sampled(sharing.Share):
-    """A share whose records have been read already."""
-
-    blocks: Sequence[Block] = ()
-
-    def chunks(self, most_rows: int = sharing.CHUNK_ROWS, *_: Any) -> Iterator[list[Block]]:
-        return sharing.chunks(self.blocks, most_rows)
+    return spec, sources, RawSchema(inference.schema_of(surveying.survey_chunk(spec, source, sample), spec))
 
 
 def _sample(sources: Sequence[sharing.Source], rows: int) -> tuple[sharing.Source, list[Block]]:

@@ -11,6 +11,7 @@ from tfx_remap.engine import application
 from tfx_remap.engine.job import Job
 from tfx_remap.errors import RemapError
 from tfx_remap.formats import tfrecord
+from tfx_remap.formats.registry import output_named
 from tfx_remap.formats.sharing import Share
 
 Files = dict[str, str]
@@ -48,8 +49,8 @@ def collect(job: Job, shares: Sequence[Share], stored_splits: Sequence[str]) -> 
     for span, files in examples.items():
         for split in dict.fromkeys(stored_splits):
             shards = [s for s in result["shards"] if (s["split"], s["span"]) == (split, span) and s.get("rows_out")]
-            stored = _files(shards, application.EXAMPLES) or [_new_file(job, tfrecord.compressed([]))]
-            files |= _numbered(stored, f"Split-{split}/transformed_examples", ".gz")
+            stored = _files(shards, application.EXAMPLES) or [_new_file(job, paths.read_bytes(result["empty"]))]
+            files |= _numbered(stored, f"Split-{split}/transformed_examples", output_named(job.output_format).suffix)
     return Staged(result["graph"], result["report"], examples, rejected)
 
 

@@ -1,5 +1,6 @@
 """Takes a chunk of records to batches of good rows: decode, filter, read files, run a program."""
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Collection, Iterator
@@ -7,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import tensorflow as tf
 
 from tfx_remap.engine.batches import BATCH_BYTES, Batch, Outcome
@@ -16,13 +16,15 @@ from tfx_remap.engine.programs import Program
 from tfx_remap.engine.row_filters import is_dropped, row_filters
 from tfx_remap.errors import RemapError
 from tfx_remap.formats import columns
-from tfx_remap.formats.base import Fault
+from tfx_remap.formats.base import Block, Fault, Request
 from tfx_remap.formats.registry import FORMATS
-from tfx_remap.formats.sharing import CHUNK_ROWS
+from tfx_remap.formats.sharing import MOST_CHUNK_ROWS, Share
+from tfx_remap.formats.usage import Usage
 from tfx_remap.graph.raw_schema import RawSchema, columns_of
 from tfx_remap.spec.model import Spec
 
 _CHUNK_FILES = 256
+_CHUNK_CELLS = 2 << 20
 
 
 class Screen:
@@ -34,39 +36,62 @@ class Screen:
         program: Program,
         inputs: Collection[str] | None = None,
         tolerant: bool = False,
+        known_text: Collection[str] | None = None,
     ) -> None:
-        """Reads only `inputs`, if given. Unless `tolerant` or the spec allows some, a bad row raises."""
+        """Reads only `inputs`, if given. Unless `tolerant` or the spec allows some, a bad row raises.
+
+        With `known_text`, which are the columns that need no closer look, it also surveys each chunk.
+        """
         inputs = schema.features if inputs is None else inputs
         self._files = {name: source for name, source in spec.files.items() if name in inputs}
         self._filters = row_filters(spec, schema)
         wanted = {*inputs, *self._files.values()} - self._files.keys()
         self._features = {name: feature for name, feature in schema.features.items() if name in wanted}
         keys = {*schema.columns(self._features), *(key for key, _, _ in self._filters)}
-        self._types = {feature.name: feature.type for feature in schema.proto.feature if feature.name in keys}
+        usage = Usage.of(spec)
+        takes_dictionaries = {*program.takes_dictionaries} - {*self._files.values()}
+        types = schema.column_types(keys)
+        self._request = Request(
+            types, usage, takes_dictionaries, known_text is not None, known_text or (), schema.columns(schema.features)
+        )
+        # A list may hold any number of values, so one that nothing is made from need not be read from a table.
+        unread = {n for n, f in self._features.items() if isinstance(f, tf.io.VarLenFeature) and usage.ignores(n)}
+        read_types = {name: kind for name, kind in types.items() if name not in unread}
+        self._table_request = dataclasses.replace(self._request, types=read_types or types)
         self._files_root, self._program = files_root, program
         self._tolerant = tolerant or spec.max_bad_rows > 0
-        most = _CHUNK_FILES if self._files else CHUNK_ROWS
+        most = _CHUNK_FILES if self._files else min(MOST_CHUNK_ROWS, _CHUNK_CELLS // (len(types) + 1))
         self.chunk_rows = int(np.clip(BATCH_BYTES // (program.row_bytes + 1), 1, most))
+
+    def chunks(self, share: Share) -> Iterator[list[Block]]:
+        """Where bad rows are set aside they are stored whole, so only then are all columns read."""
+        return share.chunks(self.chunk_rows, None if self._tolerant else self._table_request)
 
     def good_batches(self, outcome: Outcome) -> Iterator[tuple[Batch, Any]]:
         """Each with the program's result on it."""
-        decoded, unreadable = FORMATS[outcome.source.format].decode(outcome.chunk, self._types)
+        reader = FORMATS[outcome.source.format]
+        request = self._request if reader.has_typed_records else self._table_request
+        parsed = reader.parse(outcome.chunk, outcome.source, request)
+        outcome.survey = parsed.survey
         # A row that could not be read may match no `keep_rows`, but it is bad, not unwanted.
-        batch = outcome.reject(Batch(decoded, np.arange(outcome.rows)), unreadable)
-        dropped = np.flatnonzero(is_dropped(batch, self._filters))
+        batch = outcome.reject(Batch(parsed.columns, np.arange(outcome.rows)), parsed.faults)
+        is_unwanted = is_dropped({**parsed.columns, **parsed.unrounded}, outcome.rows, self._filters)
+        dropped = np.flatnonzero(is_unwanted[batch.positions])
         batch, outcome.dropped = batch.without(dropped), len(dropped)
         batch = outcome.reject(batch, self._misfits(batch))
         for filled in with_files(batch, outcome, self._files, self._files_root):
             for part in self._bounded(filled):
                 yield from self._run(part, outcome)
         if outcome.faults and not self._tolerant:
-            first, _ = next(outcome.rejections())
+            first = outcome.first_rejection()
             raise RemapError(f"{first}\nTo set such rows aside and go on, give the spec a `max_bad_rows`.")
 
     def _misfits(self, batch: Batch) -> dict[int, Fault]:
         faults: dict[int, Fault] = {}
         for name, feature in self._features.items():
             key, *indices = columns_of(name, feature)
+            if key not in batch.columns:
+                continue
             sizes = columns.lengths(batch.columns[key])
             if isinstance(feature, tf.io.FixedLenFeature):
                 rule = f"{math.prod(feature.shape)} value(s)"
@@ -89,8 +114,8 @@ class Screen:
         for name, value_bytes in self._program.value_bytes.items():
             if (column := batch.columns.get(name)) is not None:
                 grown += columns.lengths(column) * float(value_bytes)
-                if pa.types.is_large_binary(column.type.value_type) and value_bytes < BATCH_BYTES // 64:
-                    text_bytes = columns.to_numpy(pc.binary_length(column.flatten()))  # text may yet be split
+                if not pa.types.is_primitive(column.type.value_type) and value_bytes < BATCH_BYTES // 64:
+                    text_bytes = columns.value_sizes(column.flatten())  # text may yet be split
                     grown += np.bincount(columns.owners(column), text_bytes, len(batch)) * value_bytes / 4
         cuts = np.flatnonzero(np.diff(np.cumsum(grown) // BATCH_BYTES)) + 1
         for start, end in itertools.pairwise([0, *cuts.tolist(), len(batch)]):

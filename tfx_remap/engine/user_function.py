@@ -17,6 +17,7 @@ from tfx_remap import paths
 from tfx_remap.compat import untyped
 from tfx_remap.engine import record_batches
 from tfx_remap.engine.analysis import Analysis
+from tfx_remap.engine.distribution import Distribute
 from tfx_remap.engine.job import Job
 from tfx_remap.errors import RemapError, shorten, show
 from tfx_remap.formats.sharing import Share
@@ -53,7 +54,7 @@ def save_graph(
 
     def read(label: str, shares: Sequence[Share]) -> beam.PCollection:
         screening = beam.FlatMap(record_batches.good_rows, job, spec_graph if job.spec.outputs else None)
-        return pipeline | f"Shares[{label}]" >> beam.Create(shares) | f"Screen[{label}]" >> screening
+        return pipeline | f"Shares[{label}]" >> Distribute(shares, job.workers) | f"Screen[{label}]" >> screening
 
     with tft_beam.Context(temp_dir=job.attempt_folder(), force_tf_compat_v1=False), _blaming_the_function():
         if (job.cache_in or job.cache_out) and not job.spec.files:

@@ -1,9 +1,10 @@
 """What the engine needs of a file format."""
 
 import contextlib
+import functools
 import io
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from isal import igzip, isal_zlib
 
 from tfx_remap import paths
 from tfx_remap.errors import RemapError, shorten
+from tfx_remap.formats.survey import Survey, facts_of_lists
+from tfx_remap.formats.usage import Usage
+from tfx_remap.spec.reading import Reading
 
 BLOCK_BYTES = 1 << 20
 ColumnTypes = Mapping[str, int]
@@ -39,15 +43,82 @@ class Block:
     records: Any
     size: int
     header: tuple[str, ...] = ()
+    """The columns that the file declares, if its format has a place for that."""
+    dialect: Any = None
+    """Whatever else its format needs to decode it."""
+    counts: str = ""
+    """What `numbers` counts, if that is not what the format usually counts."""
 
     def part(self, start: int, end: int) -> "Block":
         numbers = self.numbers[start:end]
         size = self.size * len(numbers) // len(self.numbers)
-        return Block(self.path, numbers, self.records[start:end], size, self.header)
+        return replace(self, numbers=numbers, records=self.records[start:end], size=size)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A file, or the part of it from `start` to `end`, in units that its format chooses."""
+
+    path: str
+    start: int = 0
+    end: int | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """The files of one split in one format."""
+
+    split: str
+    format: str
+    files: tuple[str, ...]
+    span: int = 0
+    reading: Reading = field(default_factory=Reading)
+    root: str = ""
+    """The folder that the user named. Folders below it such as `country=US` give their files a column."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is wanted of each chunk."""
+
+    types: ColumnTypes = field(default_factory=dict)
+    usage: Usage = field(default_factory=Usage)
+    dictionaries: Collection[str] = ()
+    """The columns that may come as lists of dictionary-encoded text."""
+    surveys: bool = False
+    """Whether to gather the facts that a schema is inferred from."""
+    known_text: Collection[str] = ()
+    """The columns that are text whatever the survey finds."""
+    schema_columns: Collection[str] = ()
+    """All of them, wanted or not."""
+    skips_ignored: bool = True
+
+    @functools.cached_property
+    def _lower_names(self) -> set[str]:
+        return set(map(str.lower, self.types))
+
+    def wants(self, name: str) -> bool:
+        is_surveyed = self.surveys and not (self.skips_ignored and self.usage.ignores(name))
+        return is_surveyed or name.lower() in self._lower_names
+
+
+@dataclass
+class Parsed:
+    columns: dict[str, pa.Array]
+    """A list column for each of the request's types, with every record."""
+    faults: dict[int, Fault]
+    """The bad records by position."""
+    survey: Survey = field(default_factory=Survey)
+    unrounded: dict[str, pa.Array] = field(default_factory=dict)
+    """As float64, the float columns that rows are filtered by, if the file holds more than float32 does."""
 
 
 class Format:
+    """A format defines `read`, `decode`, `natural_columns` and `original`. The rest lets it do less work."""
+
     counts = "record"
+    has_typed_records = True
+    """Whether its records hold tf.Example's own types, so that every column is read to check them."""
 
     def read(self, path: str) -> Iterator[Block]:
         raise NotImplementedError
@@ -63,6 +134,29 @@ class Format:
     def original(self, block: Block, position: int) -> bytes:
         """A record as it was read, as a serialized tf.Example."""
         raise NotImplementedError
+
+    def originals(self, block: Block, positions: Sequence[int]) -> list[bytes]:
+        return [self.original(block, position) for position in positions]
+
+    def size(self, path: str) -> int | None:
+        """In bytes, if that is known without reading it."""
+        with paths.accessing(path):
+            return tf.io.gfile.stat(path).length
+
+    def cut(self, path: str, reading: Reading, size: int, count: int) -> list[Piece]:
+        """Up to `count` pieces that can each be read without the others."""
+        return [Piece(path)]
+
+    def read_piece(self, piece: Piece, reading: Reading, request: Request | None) -> Iterator[Block]:
+        """The blocks may lack the columns that `request` does not want."""
+        return self.read(piece.path)
+
+    def parse(self, blocks: Sequence[Block], source: Source, request: Request) -> Parsed:
+        parsed = Parsed(*self.decode(blocks, request.types))
+        for found in self.natural_columns(blocks) if request.surveys else ():
+            facts = [(name, facts_of_lists(column)) for name, column in found.items()]
+            parsed.survey.add(Survey.of(max(map(len, found.values()), default=0), facts, source.split))
+        return parsed
 
 
 def without_faults(found: dict[str, pa.Array], faults: Mapping[int, Fault]) -> dict[str, pa.Array]:
@@ -103,10 +197,13 @@ def open_input(path: str) -> Iterator[Any]:
             raise damaged(path, "it has no bytes")
         try:
             yield igzip.IGzipFile(fileobj=stream) if start == b"\x1f\x8b\x08" else stream
-        except UnicodeDecodeError:
-            raise paths.not_utf8(path) from None
         except (EOFError, OSError, isal_zlib.error, pa.ArrowInvalid) as error:  # type: ignore[misc]
             raise damaged(path, str(error)) from None
+
+
+def is_gzipped(path: str) -> bool:
+    with open_input(path) as stream:
+        return isinstance(stream, igzip.IGzipFile)
 
 
 def damaged(path: str, how: str) -> RemapError:

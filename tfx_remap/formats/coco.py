@@ -8,14 +8,14 @@ import pyarrow as pa
 
 from tfx_remap.errors import RemapError, located, shorten, show
 from tfx_remap.formats.base import Block, open_input
-from tfx_remap.formats.table_files import Parquet
+from tfx_remap.formats.tables import Table
 
 _BLOCK_ROWS = 4096
 _COLUMNS = pa.schema({"path": pa.large_string(), "boxes": pa.list_(pa.float32()), "classes": pa.list_(pa.int64())})
 _KEYS = ("images", "annotations", "id", "file_name", "image_id", "bbox", "category_id")
 
 
-class Coco(Parquet):
+class Coco(Table):
     """`path` is an image's `file_name`, `boxes` its annotations' `bbox`, and `classes` their `category_id`."""
 
     counts = "image"

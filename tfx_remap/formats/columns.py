@@ -32,6 +32,40 @@ def to_numpy(values: pa.Array) -> np.ndarray:
     return values.to_numpy(zero_copy_only=False)
 
 
+def is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def is_bytes(kind: pa.DataType) -> bool:
+    """Text counts too."""
+    return is_text(kind) or pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
+
+
+def text_bytes(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Where each value starts and the last one ends, counted from 0, and their bytes, which are not copied."""
+    if not len(values):
+        return np.zeros(1, np.int64), np.zeros(0, np.uint8)
+    _, offsets, data = values.buffers()
+    is_large = pa.types.is_large_string(values.type) or pa.types.is_large_binary(values.type)
+    width = np.dtype(np.int64 if is_large else np.int32)
+    ends = np.frombuffer(offsets, width, len(values) + 1, values.offset * width.itemsize)
+    return ends - ends[0] if ends[0] else ends, np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]]
+
+
+def decoded(array: pa.Array) -> pa.Array:
+    """Values, or a list column of them, out of their dictionary if they are in one."""
+    if pa.types.is_large_list(array.type) and pa.types.is_dictionary(array.type.value_type):
+        return from_lengths(array.flatten().dictionary_decode(), lengths(array))
+    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+
+
+def value_sizes(values: pa.Array) -> np.ndarray:
+    """The bytes of each text."""
+    if pa.types.is_dictionary(values.type):
+        return value_sizes(values.dictionary)[to_numpy(values.indices)]
+    return np.diff(text_bytes(values)[0])
+
+
 def to_batch(columns: Mapping[str, pa.Array]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 

@@ -1,0 +1,45 @@
+"""What the engine needs of a format that transformed examples are stored in."""
+
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+import tensorflow as tf
+
+from tfx_remap.formats import tfrecord
+from tfx_remap.graph.folder import TransformGraph
+
+
+class Output:
+    """Stores the outputs `names` of a graph."""
+
+    suffix: str
+
+    def __init__(self, graph: TransformGraph, names: Collection[str]) -> None:
+        pass
+
+    def encode(self, stored: Mapping[str, pa.Array]) -> Any:
+        """A batch of list columns, ready to be written. Several threads call it at once."""
+        raise NotImplementedError
+
+    def shard(self, path: str) -> contextlib.AbstractContextManager[Callable[[Any], None]]:
+        """A function that appends what `encode` gave. With no call, the file is a valid one with no rows."""
+        raise NotImplementedError
+
+    def reconcile(self, shards: Sequence[str]) -> None:
+        """Makes finished shards agree in whatever each worker had to decide alone."""
+
+
+class TfRecordOutput(Output):
+    suffix = ".gz"
+
+    def encode(self, stored: Mapping[str, pa.Array]) -> bytes:
+        return tfrecord.compressed_examples(stored)
+
+    @contextlib.contextmanager
+    def shard(self, path: str) -> Iterator[Callable[[bytes], None]]:
+        with tf.io.gfile.GFile(path, "wb") as file:
+            yield file.write
+            if not file.tell():
+                file.write(tfrecord.compressed([]))

@@ -31,9 +31,7 @@ class ParquetOutput(Output):
     suffix = ".parquet"
 
     def __init__(self, graph: TransformGraph, names: Collection[str]) -> None:
-        singles = {
-            *getattr(graph.manifest, "singles", ())
-        } & graph.spec_outputs | graph.raw_schema.singles & graph.passed_outputs
+        singles = {*graph.manifest.singles} & graph.spec_outputs | graph.raw_schema.singles & graph.passed_outputs
         types = {}
         for name in names:
             feature = graph.stored_features[name]

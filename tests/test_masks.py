@@ -161,3 +161,27 @@ def test_a_run_learns_a_mask_s_classes_and_reports_its_pixels(tmp_path):
     assert [mask["feature"] for picture in report["images"] for mask in picture["masks"]] == ["mask", "mask"]
     assert (tmp_path / "out/report/report.html").read_text().count('class="mask"') == 2
     assert set(graph.transform({"image": tf.constant([black(1, 2)])}, batched=True)) == {"image"}
+
+
+def test_a_list_of_masks_follows_its_image_and_its_boxes():
+    spec = Spec.from_text("""
+    features:
+      image: {steps: [decode_image, central_crop: {fraction: 0.5}, resize: {size: [2, 2]}]}
+      boxes: {steps: [boxes: {image: image, format: xyxy}]}
+      masks: {steps: [mask: {image: image}], store: png}
+    aligned: [[boxes, masks]]
+    augment: {image: [random_flip]}
+    """)
+    corner, column = np.zeros([2, 4, 4], np.uint8)
+    corner[0, 0] = column[:, 1] = 1
+    function = spec.as_function(batched=True, training=True, seed=0)
+
+    def result(*rows):
+        boxes, masks = zip(*rows, strict=True)
+        batch = {"boxes": tf.ragged.constant(boxes, tf.float32), "masks": tf.ragged.constant(masks, tf.string)}
+        return function({**batch, "image": tf.constant([black(4, 4)] * len(rows))})
+
+    assert result(([], []))["masks"].to_list() == [[]]
+    found = result(([], []), *[([0, 0, 1, 1, 1, 0, 2, 4], [saved(corner), saved(column)])] * 8)
+    drawn = set(map(repr, zip(found["boxes"].to_list()[1:], found["masks"].to_list()[1:], strict=True)))
+    assert drawn == {"([[0.0, 0.0, 1.0, 2.0]], [[[1, 0], [1, 0]]])", "([[1.0, 0.0, 2.0, 2.0]], [[[0, 1], [0, 1]]])"}

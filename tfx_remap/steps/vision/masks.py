@@ -43,6 +43,8 @@ class Mask(Follower):
         size = tf.shape(image)[1:3]
         frame = geometry.whole(size)[None] if view.frame is None else view.frame
         (ys, in_height), (xs, in_width) = (geometry.nearest(view.window, frame, size[axis], axis) for axis in (0, 1))
+        ys.set_shape([None, image.shape[1]])
+        xs.set_shape([None, image.shape[2]])
         if is_encoded:
             classes, sizes = _from_files(rows, view, ys, xs, scope)
         else:
@@ -97,10 +99,10 @@ def _from_files(rows: Rows, view: View, ys: tf.Tensor, xs: tf.Tensor, scope: Sco
         lines = tf.gather(tf.squeeze(classes, 2), tf.minimum(mask["ys"], size[0] - 1))
         return tf.gather(lines, tf.minimum(mask["xs"], size[1] - 1), axis=1), size
 
-    if rows.values.shape[0] == 1 or (scope.trace.one_row and not rows.is_list):
+    if scope.trace.one_row and not rows.is_list:
         classes, size = load({key: values[0] for key, values in masks.items()})
         return classes[None], size[None]
-    signature = tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([2], tf.int32)
+    signature = tf.TensorSpec([ys.shape[1], xs.shape[1]], tf.int32), tf.TensorSpec([2], tf.int32)
     classes, sizes = tf.map_fn(load, masks, fn_output_signature=signature, parallel_iterations=2)
     return classes, sizes
 

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from tfx_remap.errors import RemapError
-from tfx_remap.steps.rows import Rows
+from tfx_remap.steps.rows import Rows, count
 from tfx_remap.steps.scope import Scope
 from tfx_remap.steps.vision.encodings import Encoding, StoredAs
 from tfx_remap.steps.vision.mask_files import LARGEST_CLASS
@@ -26,7 +26,15 @@ def encoded(rows: Rows, format: StoredAs, is_mask: bool, scope: Scope) -> Rows:
     elif format == "jpeg" and shape[2] == 4:
         raise RemapError("JPEG has no alpha channel. Use `store: png`, or `channels: 3`.")
     else:
-        assert rows.view and rows.view.files
-        is_16_bit = rows.view.files.is_16_bit
+        is_16_bit = _is_16_bit(rows)
     encoding = scope.trace.encodings[scope.feature] = Encoding(format, shape)
     return rows.with_values(encoding.encode(rows.values, is_16_bit))
+
+
+def _is_16_bit(images: Rows) -> tf.Tensor:
+    """For each image that is left of those decoded, or that stands in for a missing label."""
+    assert images.view and images.view.files
+    flags, size = images.view.files.is_16_bit, count(images.values)
+    if images.survivors:
+        flags = tf.gather(flags, images.survivors.positions)
+    return tf.concat([flags, tf.zeros([size], tf.bool)], 0)[:size]

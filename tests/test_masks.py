@@ -66,6 +66,13 @@ def test_a_file_that_is_not_the_image_s_mask_is_a_bad_row(file, problem):
         PLAIN({"image": tf.constant([black(6, 11)] * 2), "mask": tf.constant([black(6, 11), file])})
 
 
+def test_colours_are_not_looked_up_among_grey_levels():
+    file = saved(np.full([6, 11, 3], 7, np.uint8))
+    assert (masks_of(segmentation(after="relabel: {mapping: {0x070707: 1}, default: 255}"), [file]) == 1).all()
+    with pytest.raises(tf.errors.InvalidArgumentError, match="holds colours"):
+        masks_of(segmentation(after="relabel: {mapping: {7: 1}, default: 255}"), [file])
+
+
 def test_masks_equal_tf_image_s_nearest_neighbour():
     spec = segmentation("central_crop: {fraction: 0.8}, resize: {size: [28, 42]}")
     masks = [RNG.integers(256, size=[*RNG.integers(1, 100, 2), 1], dtype=np.uint8) for _ in range(60)]
@@ -134,6 +141,7 @@ def test_masks_follow_padding_crops_and_augmentation(steps):
     ("options", "message"),
     [
         ({"image": "resize: {size: [4, 4], fit: pad}"}, "pad_value"),
+        ({"after": "relabel: {mapping: {0: 0}, unknown: drop}"}, "default: 255"),
         ({"more": "augment: {mask: [random_flip]}"}, "Take it out of `augment`"),
         ({"image": "resize: {size: [4, 4]}, vocabulary: {values: [0, 1]}"}, "`mask`"),
         ({"image": "resize: {size: [4, 4]}, relabel: {mapping: {0: 0, 1: 1}, default: 255}"}, "`mask`"),
@@ -161,6 +169,16 @@ def test_a_run_learns_a_mask_s_classes_and_reports_its_pixels(tmp_path):
     assert [mask["feature"] for picture in report["images"] for mask in picture["masks"]] == ["mask", "mask"]
     assert (tmp_path / "out/report/report.html").read_text().count('class="mask"') == 2
     assert set(graph.transform({"image": tf.constant([black(1, 2)])}, batched=True)) == {"image"}
+
+
+def test_masks_follow_the_augmentation_of_an_image_that_some_rows_lack():
+    spec = segmentation("resize: {size: [48, 64]}", more=f"augment: {{image: {CHANGES}}}")
+    rows = [painted(seed) for seed in range(8)]
+    batch = {name: [[row[name]][: i % 2] for i, row in enumerate(rows)] for name in ("image", "mask")}
+    result = spec.as_function(batched=True, training=True, seed=1)({k: tf.ragged.constant(v) for k, v in batch.items()})
+    assert result["mask"].row_lengths().numpy().tolist() == [0, 1] * 4
+    for image, mask in zip(result["image"].values, result["mask"].values, strict=True):
+        assert_mask_lies_on_its_paint(image, mask)
 
 
 def test_a_list_of_masks_follows_its_image_and_its_boxes():

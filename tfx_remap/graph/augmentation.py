@@ -54,10 +54,6 @@ class Augmenter:
         rows, followers = outputs[name], self._followers(name)
         if rows.values.shape.rank != 4 or rows.dtype == tf.string:
             raise RemapError("it is not an image of [height, width, channels]. Give it `decode_image`.")
-        if rows.is_list and followers:
-            raise RemapError(
-                "boxes and masks can only follow an image that every row has. Give it a shape in the schema."
-            )
         dtype = rows.dtype
         white = 1.0 if is_unit else 255.0 if dtype in (tf.uint8, tf.int32, tf.int64) else None
         images = tf.cast(rows.values, tf.float32)
@@ -76,6 +72,7 @@ class Augmenter:
             change = augmentation.apply(images, draws, white)
             images = change.images
             if change.mirrored is not None or change.window is not None:
+                change = _by_row(change, rows) if rows.is_list else change
                 for other, step in followers.items():
                     with located(f"Feature {show(other)}"):
                         if step.makes_mask:
@@ -121,6 +118,18 @@ class Augmenter:
             return rows
         # Only a vocabulary with `padding` lets `pad` go without a value, and its padding id is 0.
         return Rows(padded(rows, pad.length, 0 if pad.value is None else pad.value, pad.side))
+
+
+def _by_row(change: Change, images: Rows) -> Change:
+    """For a list of images, the change to each row's first. Only a row with exactly one has boxes or masks."""
+
+    def of_first(part: tf.Tensor | None) -> tf.Tensor | None:
+        if part is None:
+            return None
+        with_stand_in = tf.concat([part, tf.zeros([1, *part.shape[1:]], part.dtype)], 0)
+        return tf.gather(with_stand_in, images.row_splits[:-1])
+
+    return Change(change.images, of_first(change.mirrored), of_first(change.window))
 
 
 def _keep_alike(partner: Rows, boxes: Rows, kept: tf.Tensor) -> Rows:

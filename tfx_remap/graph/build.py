@@ -15,6 +15,7 @@ from tfx_remap.steps.numeric.checks import as_stored_floats
 from tfx_remap.steps.rows import Rows
 from tfx_remap.steps.scope import ProbeKind, Scope, Trace, op_name
 from tfx_remap.steps.vision.images import decoded
+from tfx_remap.steps.vision.masks import check_keys
 from tfx_remap.steps.vision.storing import encoded
 
 
@@ -112,6 +113,8 @@ class _FeatureBuilder:
                 "it looks up integers, but decoding and resizing have made fractions of the pixels. If they are "
                 "classes, replace the steps before it by `mask`, which keeps them."
             )
+        if step.looks_up and self._done > 1 and self.feature.steps[self._done - 2].makes_mask:
+            check_keys(self.rows, step, scope)
         if step.looks_up:
             self._probe_once("before", scope)
         if step.hides_classes:

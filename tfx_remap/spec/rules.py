@@ -99,6 +99,8 @@ def _check_follower(spec: "Spec", name: str, step: Any) -> None:
     moves = [change for change in spec.augment.get(step.image, []) if change.moves]
     if not feature.is_mask:
         _check_augmented_boxes(spec, name, step)
+    elif any(other.looks_up and other.removes for other in feature.steps[feature.steps.index(step) :]):
+        raise RemapError("a mask keeps all its pixels. Give unwanted classes one id, such as `default: 255`.")
     elif spec.augment.get(name, moves) != moves:
         raise RemapError(f"a mask follows the crops and flips of {show(step.image)}. Take it out of `augment`.")
 

@@ -121,6 +121,11 @@ class Step(Operation):
         return self.looks_up
 
     @property
+    def largest_key(self) -> int | None:
+        """For integers, the largest that it looks up, if the spec fixes that."""
+        return None
+
+    @property
     def reframes(self) -> bool:
         """Whether an image's edges are elsewhere in the scene after it."""
         return False

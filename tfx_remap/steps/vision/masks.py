@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tfx_remap import limits
 from tfx_remap.errors import RemapError, show
+from tfx_remap.steps.base import Step
 from tfx_remap.steps.rows import Rows, View
 from tfx_remap.steps.scope import Scope
 from tfx_remap.steps.vision import geometry, image_formats, mask_files, orientation
@@ -69,6 +70,17 @@ class Mask(Follower):
         size, window = tf.shape(masks)[1:3], tf.gather(change.window, owners)
         ys, xs = (geometry.nearest(window, geometry.whole(size)[None], size[axis], axis)[0] for axis in (0, 1))
         return rows.replace(values=tf.ensure_shape(_picked(masks, ys, xs), masks.shape))
+
+
+def check_keys(masks: Rows, lookup: Step, scope: Scope) -> None:
+    """A mask of grey levels or indices that was saved in colour would match no key, and get the default throughout."""
+    if 0 < (lookup.largest_key or 0) < 256:
+        largest = tf.reduce_max(masks.values, [1, 2])
+        problem = (
+            "the mask holds colours, but the keys are all below 256. Save it in grey or with a palette, "
+            "or write the keys as 0xRRGGBB."
+        )
+        scope.check(masks, largest > 0xFFFF, problem, shown=largest)
 
 
 def _from_files(rows: Rows, view: View, ys: tf.Tensor, xs: tf.Tensor, scope: Scope) -> tuple[tf.Tensor, tf.Tensor]:

@@ -39,7 +39,10 @@ def declared_pixels(encoded: tf.Tensor) -> tf.Tensor:
             lambda: tf.constant(0, tf.float64),
         )
 
-    pixels = tf.map_fn(jpeg_area, encoded, fn_output_signature=tf.TensorSpec([], tf.float64))
+    if encoded.shape == [1]:  # in tf.data, a loop costs more than the header
+        pixels = jpeg_area(encoded[0])[None]
+    else:
+        pixels = tf.map_fn(jpeg_area, encoded, fn_output_signature=tf.TensorSpec([], tf.float64))
     pixels = tf.where(starts(encoded, PNG), declared_png_pixels(encoded), pixels)
     pixels = tf.where(starts(encoded, GIF), area(6, tf.uint16), pixels)
     return tf.where(starts(encoded, BMP), area(18, tf.int32), pixels)

@@ -1,5 +1,7 @@
 """Reads the EXIF orientation of JPEG and PNG files, and turns pixels upright by it."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 from tfx_remap.steps.vision import headers
@@ -17,11 +19,11 @@ _REVERSED = [[0, 0], [0, 0], [0, 1], [1, 1], [1, 0], [0, 0], [0, 1], [1, 1], [1,
 
 def codes(encoded: tf.Tensor) -> tf.Tensor:
     """Each file's orientation, from 1 to 8. A file with none, or with a damaged one, is upright."""
-    return _codes_in(tf.strings.join([_jpeg_blocks(encoded), _png_blocks(encoded)]))
+    return _codes(encoded, lambda: tf.strings.join([_jpeg_blocks(encoded), _png_blocks(encoded)]))
 
 
 def png_codes(encoded: tf.Tensor) -> tf.Tensor:
-    return _codes_in(_png_blocks(encoded))
+    return _codes(encoded, lambda: _png_blocks(encoded))
 
 
 def turned_upright(image: tf.Tensor, code: tf.Tensor) -> tf.Tensor:
@@ -39,8 +41,15 @@ def upright_sizes(sizes: tf.Tensor, codes: tf.Tensor) -> tf.Tensor:
     return tf.where(codes[:, None] >= _FIRST_SIDEWAYS, sizes[:, ::-1], sizes)
 
 
-def _codes_in(blocks: tf.Tensor) -> tf.Tensor:
-    return tf.cond(tf.reduce_any(blocks != b""), lambda: _read(blocks), lambda: tf.fill(tf.shape(blocks), UPRIGHT))
+def _codes(encoded: tf.Tensor, find_blocks: Callable[[], tf.Tensor]) -> tf.Tensor:
+    def all_upright() -> tf.Tensor:
+        return tf.fill(tf.shape(encoded), UPRIGHT)
+
+    if encoded.shape == [1]:  # a batch shares the cost of walking the headers, but for one file a search is cheaper
+        may_have_exif = tf.strings.regex_full_match(encoded[0], r"\C*(Exif|eXIf)\C*")
+        return tf.cond(may_have_exif, lambda: _read(find_blocks()), all_upright)
+    blocks = find_blocks()
+    return tf.cond(tf.reduce_any(blocks != b""), lambda: _read(blocks), all_upright)
 
 
 def _jpeg_blocks(encoded: tf.Tensor) -> tf.Tensor:

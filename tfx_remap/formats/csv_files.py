@@ -293,7 +293,7 @@ def _cells(data: bytes, dialect: _Dialect, width: int, wanted: list[int], rows: 
         pa.BufferReader(b"\n" + data if data.startswith(text_lines.BOM) else data),  # Arrow would drop the mark
         pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 2, column_names=list(map(str, range(width)))),
         pyarrow.csv.ParseOptions(
-            delimiter=dialect.separator, quote_char='"' if dialect.quotes else False, newlines_in_values=True
+            delimiter=dialect.separator, quote_char='"' if dialect.quotes else False, newlines_in_values=b'"' in data
         ),
         pyarrow.csv.ConvertOptions(
             check_utf8=False, column_types=dict.fromkeys(names, pa.large_string()), include_columns=names

@@ -17,7 +17,8 @@ from tfx_remap.spec.reading import Reading
 
 _BATCH_ROWS = 1 << 17
 _BATCH_BYTES = 16 << 20
-_PAGE_BUFFER_BYTES = 256 << 10
+_COLUMN_BUFFER_BYTES = 8 << 20
+_ALL_BUFFERS_BYTES = 256 << 20
 _MOST_PREFIXED_ROWS = 512
 
 
@@ -38,13 +39,14 @@ class Parquet(Table):
             metadata, leaves = plain.metadata, _leaves_by_field(plain.schema_arrow)
             header = tuple(name for names in leaves.values() for name in names)
             fields = [top for top, names in leaves.items() if not request or any(map(request.wants, names))]
+            buffer = min(_COLUMN_BUFFER_BYTES, _ALL_BUFFERS_BYTES // max(metadata.num_columns, 1))
             done = sum(metadata.row_group(number).num_rows for number in range(piece.start))
             for number in range(piece.start, metadata.num_row_groups if piece.end is None else piece.end):
                 group = metadata.row_group(number)
                 chunks = [group.column(place) for place in range(group.num_columns)]
                 # Text stays in its dictionary until its size is known: a few bytes can stand for gigabytes.
                 coded = [c.path_in_schema for c in chunks if c.physical_type == "BYTE_ARRAY" and _has_dictionary(c)]
-                file = pq.ParquetFile(stream, metadata=metadata, read_dictionary=coded, buffer_size=_PAGE_BUFFER_BYTES)
+                file = pq.ParquetFile(stream, metadata=metadata, read_dictionary=coded, buffer_size=buffer)
                 rows = _batch_rows(group.num_rows, chunks, metadata.schema)
                 for batch in file.iter_batches(rows, [number], fields, use_threads=False) if group.num_rows else ():
                     yield from _bounded(Block(piece.path, range(done + 1, done + len(batch) + 1), batch, 0, header))

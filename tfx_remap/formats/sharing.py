@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from isal import isal_zlib
 
+from tfx_remap import paths
 from tfx_remap.formats.base import Block, Piece, Request, Source
 from tfx_remap.formats.registry import FORMATS
 
@@ -21,6 +22,9 @@ MOST_CHUNK_ROWS = 1 << 17
 _CHUNK_BYTES = 12 << 20
 _SHARE_BYTES = 64 << 20
 _LEAST_SHARE_BYTES = 2 << 20
+# Each seek fills the file system's buffer, so smaller pieces would read much of their file twice.
+_LEAST_LOCAL_PIECE_BYTES = 16 << 20
+_LEAST_REMOTE_PIECE_BYTES = 128 << 20
 _MOST_HANDED_BYTES = 16 << 20
 _LEAST_HANDED_ROWS = 16
 _NUMBERS_A_SHARE = 1 << 24
@@ -63,7 +67,7 @@ class Share:
         is_small = target < _LEAST_SHARE_BYTES // 2  # but its rows are costly, as in a list of images
         for load in chunks(self.blocks(), 1 << 40, _MOST_HANDED_BYTES if is_small else target):
             rows, size = sum(len(block.numbers) for block in load), sum(block.size for block in load)
-            parts = self.hands_on if is_small else max(size // target, 1)
+            parts = self.hands_on if is_small else math.ceil(size / target)
             for part in chunks(load, max(math.ceil(rows / parts), _LEAST_HANDED_ROWS), 1 << 40, is_exact=True):
                 yield Share.holding(source, part, next(numbers))
         if next(numbers) == self.number:
@@ -102,11 +106,11 @@ def _shares_of(source: Source, workers: int, is_costly: bool) -> Iterator[Share]
 
 
 def _shares_of_file(source: Source, path: str, size: int, workers: int) -> Iterator[Share]:
-    """A piece costs a look at its file's header or footer, so a small file is handed on instead."""
-    count = max(workers, size // _SHARE_BYTES)
-    is_worth_cutting = size // count >= _LEAST_SHARE_BYTES // 2
-    pieces = FORMATS[source.format].cut(path, source.reading, size, count) if is_worth_cutting else [Piece(path)]
-    hands_on = workers // len(pieces)
+    """Where the file has too few pieces for its `workers`, each piece is handed on to several."""
+    least = _LEAST_LOCAL_PIECE_BYTES if paths.is_local(path) else _LEAST_REMOTE_PIECE_BYTES
+    count = min(max(workers, size // _SHARE_BYTES), size // least)
+    pieces = FORMATS[source.format].cut(path, source.reading, size, count) if count > 1 else [Piece(path)]
+    hands_on = round(workers / len(pieces))
     for piece in pieces:
         yield replace(_share(source, [piece]), hands_on=hands_on if hands_on > 1 else 0, size=size // len(pieces))
 

@@ -2,7 +2,6 @@
 
 import csv
 import dataclasses
-import gzip
 import json
 import os
 import random
@@ -12,14 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from tensorflow_metadata.proto.v0 import schema_pb2
-from isal import igzip
 from helpers import serialize, stored
+from isal import igzip
+from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_remap import Spec, run
 from tfx_remap.engine import surveying
 from tfx_remap.engine.workers import Workers
-from tfx_remap.formats import base, discovery, sharing, text_lines, tfrecord
+from tfx_remap.formats import discovery, sharing, text_lines, tfrecord
 from tfx_remap.formats.registry import FORMATS
 
 WORKERS = 32
@@ -35,7 +34,14 @@ def write(path, rows):
                 file.writelines(json.dumps(row) + "\n" for row in rows)
     elif path.suffix == ".parquet":
         group_rows = len(rows) // (64 if "groups" in path.name else 1)
-        pq.write_table(pa.Table.from_pylist(rows), path, row_group_size=group_rows, use_dictionary=["kind"], data_page_size=1 << 14, write_batch_size=16)
+        pq.write_table(
+            pa.Table.from_pylist(rows),
+            path,
+            row_group_size=group_rows,
+            use_dictionary=["kind"],
+            data_page_size=1 << 14,
+            write_batch_size=16,
+        )
     else:
         data = tfrecord.compressed(list(map(serialize, rows)))
         path.write_bytes(data if path.suffix == ".gz" else igzip.decompress(data))

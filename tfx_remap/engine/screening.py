@@ -58,6 +58,7 @@ class Screen:
         unread = {n for n, f in self._features.items() if isinstance(f, tf.io.VarLenFeature) and usage.ignores(n)}
         read_types = {name: kind for name, kind in types.items() if name not in unread}
         self._table_request = dataclasses.replace(self._request, types=read_types or types)
+        self._cut_up = {s for f in spec.outputs.values() if any(step.makes_list for step in f.steps) for s in f.sources}
         self._files_root, self._program = files_root, program
         self._tolerant = tolerant or spec.max_bad_rows > 0
         most = _CHUNK_FILES if self._files else min(MOST_CHUNK_ROWS, _CHUNK_CELLS // (len(types) + 1))
@@ -114,9 +115,9 @@ class Screen:
         for name, value_bytes in self._program.value_bytes.items():
             if (column := batch.columns.get(name)) is not None:
                 grown += columns.lengths(column) * float(value_bytes)
-                if not pa.types.is_primitive(column.type.value_type) and value_bytes < BATCH_BYTES // 64:
-                    text_bytes = columns.value_sizes(column.flatten())  # text may yet be split
-                    grown += np.bincount(columns.owners(column), text_bytes, len(batch)) * value_bytes / 4
+                if name in self._cut_up and not pa.types.is_primitive(column.type.value_type):
+                    text_bytes = columns.value_sizes(column.flatten())
+                    grown += np.bincount(columns.owners(column), text_bytes, len(batch)) * value_bytes / 2
         cuts = np.flatnonzero(np.diff(np.cumsum(grown) // BATCH_BYTES)) + 1
         for start, end in itertools.pairwise([0, *cuts.tolist(), len(batch)]):
             yield batch.part(start, end)

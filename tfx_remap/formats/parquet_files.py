@@ -40,13 +40,16 @@ class Parquet(Table):
             header = tuple(name for names in leaves.values() for name in names)
             fields = [top for top, names in leaves.items() if not request or any(map(request.wants, names))]
             buffer = min(_COLUMN_BUFFER_BYTES, _ALL_BUFFERS_BYTES // max(metadata.num_columns, 1))
+            opened_for = None
             done = sum(metadata.row_group(number).num_rows for number in range(piece.start))
             for number in range(piece.start, metadata.num_row_groups if piece.end is None else piece.end):
                 group = metadata.row_group(number)
                 chunks = [group.column(place) for place in range(group.num_columns)]
                 # Text stays in its dictionary until its size is known: a few bytes can stand for gigabytes.
                 coded = [c.path_in_schema for c in chunks if c.physical_type == "BYTE_ARRAY" and _has_dictionary(c)]
-                file = pq.ParquetFile(stream, metadata=metadata, read_dictionary=coded, buffer_size=buffer)
+                if coded != opened_for:  # opening seeks to the end, which empties the file system's buffer
+                    file = pq.ParquetFile(stream, metadata=metadata, read_dictionary=coded, buffer_size=buffer)
+                    opened_for = coded
                 rows = _batch_rows(group.num_rows, chunks, metadata.schema)
                 for batch in file.iter_batches(rows, [number], fields, use_threads=False) if group.num_rows else ():
                     yield from _bounded(Block(piece.path, range(done + 1, done + len(batch) + 1), batch, 0, header))

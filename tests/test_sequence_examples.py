@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
+import tf_keras
 import tfx
 from apache_beam import Create, Pipeline
 from apache_beam.io import WriteToTFRecord
@@ -117,7 +118,9 @@ def test_no_record_loses_its_lists_to_a_schema_without_any(tmp_path):
 
 def test_a_schema_from_schema_gen_needs_no_representations(tmp_path):
     schema = text_format.Parse(snippets("docs/running.md", "textproto")[0], schema_pb2.Schema())
-    spec = Spec.from_text("features: {item: {steps: [vocabulary]}, place: {steps: [pad: {length: 1, value: 0}]}}")
+    spec = Spec.from_text(
+        "features: {item: {steps: [vocabulary]}, place: {steps: [pad: {length: 1, value: 0, truncate: true}]}}"
+    )
     run(spec, write_examples(tmp_path / "in", train=SESSIONS), tmp_path / "out", schema)
     assert [row["place"] for row in stored(tmp_path / "out")] == [[1, 2], [9, 9], [0, 0]]
     assert load(tmp_path / "out").vocabulary("item") == ["hat", "ad", "cap", None]
@@ -165,3 +168,19 @@ def test_decoding_and_requests_agree_with_tensorflow(seed):
     assert not faults
     for kind in makers:
         assert plain(parsed[f"##SEQUENCE##.{kind}"]) == [row[kind] for row in rows]
+
+
+def test_an_export_takes_the_records(sessions, tmp_path):
+    seconds = tf_keras.Input([None], name="seconds", dtype=tf.float32, ragged=True)
+    model = tf_keras.Model(seconds, tf.reduce_sum(seconds, axis=1)[:, None] * [1.0, 0.5])
+    load(sessions / "out").export(model, tmp_path / "model")
+    exported = tf.saved_model.load(str(tmp_path / "model"))
+    scores = exported.signatures["serving_default"](examples=tf.constant(SESSIONS))["scores"]
+    assert plain(scores) == [[26, 13], [1, 0.5], [0, 0]]
+    assert verify(tmp_path / "model", sessions / "in", sessions / "out")
+
+
+def test_python_requests_give_what_was_stored(sessions):
+    row = {"item": ["hat", "ad", "cap"], "place": [[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]], "seconds": [5, 6, 7]}
+    served = load(sessions / "out").transform({name: [steps] for name, steps in row.items()}, batched=True)
+    assert (plain(served["item"]), plain(served["place"])) == ([[0, 1]], [[[1, 2], [5, 6]]])

@@ -70,6 +70,10 @@ class Relabel(Step):
     def has_integer_keys(self) -> bool:
         return None not in map(scalars.integer_in, self.entries().keys.to_pylist())
 
+    @property
+    def largest_key(self) -> int:
+        return int(np.max(self._lookup(tf.int64).keys))
+
     def inlined(self) -> "Relabel | None":
         if not self.file:
             return self

@@ -7,7 +7,7 @@ HERE = Path(__file__).parent
 
 setup(
     name="tfx_remap",
-    version=re.findall(r'__version__ = "(.+)"', (HERE / "tfx_remap/__init__.py").read_text("utf-8"))[0],
+    version=re.findall(r'__version__ = "(.+)"', (HERE / "tfx_remap/version.py").read_text("utf-8"))[0],
     description="A TFX component that relabels, encodes and strips a data set from a declarative spec",
     long_description=(HERE / "README.md").read_text("utf-8"),
     long_description_content_type="text/markdown",

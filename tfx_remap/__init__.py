@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfx_remap import shutdown  # noqa: F401  (it registers what must run at exit)
 from tfx_remap.errors import RemapError
+from tfx_remap.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from tfx_remap import steps
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from tfx_remap.serving.verify import verify
     from tfx_remap.spec.feature import Feature
 
-__version__ = "0.1.0"
 __all__ = ["Feature", "Mappings", "Remap", "RemapError", "Report", "Spec", "apply", "load", "run", "steps", "verify"]
 
 # TensorFlow reads this as it loads. By default it clears and fills 64 MB for each file that it opens on GCS.

@@ -13,13 +13,13 @@ from typing import Any
 import pyarrow as pa
 import tensorflow as tf
 
-import tfx_remap
 from tfx_remap import paths
 from tfx_remap.engine.job import Job
 from tfx_remap.errors import RemapError
 from tfx_remap.formats.sharing import Source
 from tfx_remap.steps.arrow_bytes import packed, unpacked
 from tfx_remap.steps.learnt import State
+from tfx_remap.version import __version__
 
 _FOLDER = "remap"  # beside the folders of tft's own cache
 
@@ -31,7 +31,7 @@ def span_names(job: Job, sources: Sequence[Source], states: Mapping[str, State])
     spec, schema = job.spec, job.schema
     code = [getattr(sys.modules.get(module), "__file__", None) for module in spec.step_modules]
     recipe = _digest(
-        tfx_remap.__version__,
+        __version__,
         spec.with_steps(lambda step: step.with_files(["file"] * len(step.files))).to_json(),
         [hashlib.sha256(paths.read_bytes(path)).hexdigest() for path in (*spec.step_files, *filter(None, code))],
         schema.features,

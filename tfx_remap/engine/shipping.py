@@ -7,8 +7,8 @@ import tarfile
 from collections.abc import Mapping
 from typing import Any
 
-import tfx_remap
 from tfx_remap.steps.lookups import scratch_folder
+from tfx_remap.version import __version__
 
 _OWN_ENVIRONMENT = (
     "sdk_container_image",
@@ -31,19 +31,19 @@ def own_package(options: Mapping[str, Any]) -> list[str]:
 
 def build_sdist(folder: str) -> str:
     """Packs the installed source, so that workers run the driver's very code."""
-    root = f"tfx_remap-{tfx_remap.__version__}"
+    root = f"tfx_remap-{__version__}"
     needs = [need for need in importlib.metadata.requires("tfx_remap") or [] if "extra ==" not in need]
     # A graph saved by one TensorFlow may not load in another.
     needs += [f"{name}=={importlib.metadata.version(name)}" for name in ("tensorflow-transform", "tensorflow")]
     setup = (
         "import setuptools\n"
-        f"setuptools.setup(name='tfx_remap', version={tfx_remap.__version__!r}, install_requires={needs!r},\n"
+        f"setuptools.setup(name='tfx_remap', version={__version__!r}, install_requires={needs!r},\n"
         "    packages=setuptools.find_packages(), package_data={'': ['*.html', '*.json', 'py.typed']})\n"
     ).encode()
     os.makedirs(folder, exist_ok=True)
     path = os.path.join(folder, f"{root}.tar.gz")
     with tarfile.open(path, "w:gz") as archive:
-        source = os.path.dirname(tfx_remap.__file__)
+        source = os.path.dirname(os.path.dirname(__file__))
         archive.add(source, f"{root}/tfx_remap", filter=lambda entry: None if "__pycache__" in entry.name else entry)
         entry = tarfile.TarInfo(f"{root}/setup.py")
         entry.size = len(setup)

@@ -1,19 +1,16 @@
 """The inputs that are known to describe the objects in an image: the Object Detection API's, and COCO's."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 from tfx_remap.errors import RemapError, listing, show
-
-if TYPE_CHECKING:
-    from tfx_remap.spec.model import Spec
+from tfx_remap.spec.keys import SpecKeys
 
 _OBJECTS = "image/object/"
 _CORNERS = [f"{_OBJECTS}bbox/{corner}" for corner in ("xmin", "ymin", "xmax", "ymax")]
 _COCO_BOXES, _COCO_CLASSES = "boxes", "classes"
 
 
-def unmoved_boxes(spec: "Spec", inputs: Collection[str]) -> list[str]:
+def unmoved_boxes(spec: SpecKeys, inputs: Collection[str]) -> list[str]:
     """The coordinates that reach an output with no `boxes` step. `keep` says that this is meant."""
     names = [_COCO_BOXES] if spec.read.format == "coco" else _CORNERS
     unmoved = {source for feature in spec.outputs.values() if not feature.follower for source in feature.sources}
@@ -21,7 +18,7 @@ def unmoved_boxes(spec: "Spec", inputs: Collection[str]) -> list[str]:
     return [name for name in names if name in unmoved and name not in spec.keep]
 
 
-def unaligned_lists(spec: "Spec", inputs: Collection[str]) -> dict[str, dict[str, str]]:
+def unaligned_lists(spec: SpecKeys, inputs: Collection[str]) -> dict[str, dict[str, str]]:
     """For each list of boxes, the outputs with a value for each box that are not aligned with it, and their inputs."""
     is_coco = spec.read.format == "coco"
 
@@ -40,7 +37,7 @@ def unaligned_lists(spec: "Spec", inputs: Collection[str]) -> dict[str, dict[str
     return {name: {other: source for other, source in lists.items() if other not in aligned} for name in boxes}
 
 
-def check(spec: "Spec", inputs: Collection[str]) -> None:
+def check(spec: SpecKeys, inputs: Collection[str]) -> None:
     unmoved = unmoved_boxes(spec, inputs)
     if unmoved and (image := _moved_image(spec, in_pixels=unmoved == [_COCO_BOXES])):
         source, format = (
@@ -59,7 +56,7 @@ def check(spec: "Spec", inputs: Collection[str]) -> None:
             )
 
 
-def _moved_image(spec: "Spec", in_pixels: bool) -> str | None:
+def _moved_image(spec: SpecKeys, in_pixels: bool) -> str | None:
     """Relative coordinates still hold on an image that is only stretched."""
     moved = [name for name, changes in spec.augment.items() if any(change.moves for change in changes)]
     for name, feature in spec.outputs.items():

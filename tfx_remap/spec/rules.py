@@ -1,16 +1,14 @@
 """Rules that span several keys of a spec, and those that tie it to its inputs."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tfx_remap.errors import RemapError, located, show, suggest
 from tfx_remap.spec import annotations
-
-if TYPE_CHECKING:
-    from tfx_remap.spec.model import Spec
+from tfx_remap.spec.keys import SpecKeys, covers
 
 
-def check(spec: "Spec") -> None:
+def check(spec: SpecKeys) -> None:
     for name in spec.omit:
         if name in spec.outputs or name in spec.keep:
             raise RemapError(f"{show(name)} is under `omit`, but is also an output. Remove one of the two.")
@@ -25,12 +23,7 @@ def check(spec: "Spec") -> None:
                 _check_follower(spec, name, step)
 
 
-def covers(omitted: str, name: str) -> bool:
-    """An entry of `omit` stands for its name in any letter case, and for the fields of an object of that name."""
-    return f"{name.lower()}.".startswith(f"{omitted.lower()}.")
-
-
-def check_inputs(spec: "Spec", inputs: Collection[str]) -> None:
+def check_inputs(spec: SpecKeys, inputs: Collection[str]) -> None:
     """Every name in the spec must exist: a misspelt `omit` would leak a column."""
     known = {*inputs, *spec.files}
     wanted = [(f"Feature {show(name)}", source) for name in spec.features for source in spec.outputs[name].sources]
@@ -60,13 +53,13 @@ def check_inputs(spec: "Spec", inputs: Collection[str]) -> None:
             )
 
 
-def _check_vocabularies(spec: "Spec") -> None:
+def _check_vocabularies(spec: SpecKeys) -> None:
     for name, feature in spec.outputs.items():
         if sum(step.names_ids for step in feature.steps) > 1:
             raise RemapError(f"Feature {show(name)} has two `vocabulary` steps. Keep one, or use `relabel`.")
 
 
-def _check_aligned(spec: "Spec") -> None:
+def _check_aligned(spec: SpecKeys) -> None:
     seen: set[str] = set()
     for group in spec.aligned:
         for name in group:
@@ -88,7 +81,7 @@ def _check_aligned(spec: "Spec") -> None:
                 )
 
 
-def _check_follower(spec: "Spec", name: str, step: Any) -> None:
+def _check_follower(spec: SpecKeys, name: str, step: Any) -> None:
     feature, image = spec.outputs[name], spec.outputs.get(step.image)
     if sum(bool(other.follows) for other in feature.steps) > 1:
         raise RemapError(f"it has two `{step.kind}` steps, which would move it twice. Keep one.")
@@ -105,7 +98,7 @@ def _check_follower(spec: "Spec", name: str, step: Any) -> None:
         raise RemapError(f"a mask follows the crops and flips of {show(step.image)}. Take it out of `augment`.")
 
 
-def _check_augmented_boxes(spec: "Spec", name: str, boxes: Any) -> None:
+def _check_augmented_boxes(spec: SpecKeys, name: str, boxes: Any) -> None:
     feature, changes = spec.outputs[name], spec.augment.get(boxes.image, [])
     tails = {}
     if any(change.moves for change in changes):

@@ -170,7 +170,7 @@ def _timing_the_report() -> Iterator[list[float]]:
 
         return wrapper
 
-    parts = [(Tally, name) for name in ("add", "count_missing", "count_probes", "count_rejection", "sample_images")]
+    parts = [(Tally, name) for name in ("add", "count_inputs", "count_probes", "count_rejection", "sample_images")]
     for owner, name in [*parts, (summary, "summarize"), (page, "render")]:
         setattr(owner, name, timed(getattr(owner, name)))
     yield spent

@@ -12,7 +12,8 @@ import pytest
 from helpers import INTS, ONE_INT, ONE_TEXT, TEXTS, column, records, schema_of, serialize, spec_of, write_examples
 
 from tfx_remap import RemapError, Spec, load, run
-from tfx_remap.engine import application
+from tfx_remap.engine import application, screening
+from tfx_remap.engine.shards import ShareWriter
 from tfx_remap.formats import sharing, tfrecord
 
 SCHEMA = schema_of(["y"], x=ONE_INT, y=TEXTS, note=TEXTS)
@@ -141,7 +142,7 @@ def test_a_killed_run_leaves_nothing_that_looks_finished(tmp_path):
 
 def test_a_bundle_that_fails_once_is_neither_lost_nor_doubled(tmp_path, monkeypatch):
     """The local runners give up on a failure, so the retry that a cluster would make is made here."""
-    process, apply_share, calls = application._process, application._apply, []
+    process, apply_share, calls = ShareWriter._process, application._apply, []
 
     def failing_once(*args):
         calls.append(args)
@@ -151,14 +152,15 @@ def test_a_bundle_that_fails_once_is_neither_lost_nor_doubled(tmp_path, monkeypa
 
     def retried(*args):
         with pytest.raises(ConnectionError):
-            apply_share(*args)
-        apply_share(*args)  # an attempt that finishes, but whose result is lost
+            list(apply_share(*args))
+        list(apply_share(*args))  # an attempt that finishes, but whose result is lost
         return apply_share(*args)
 
-    real_map = beam.Map
-    monkeypatch.setattr(application, "_process", failing_once)
+    real_map = beam.FlatMap
+    monkeypatch.setattr(ShareWriter, "_process", failing_once)
     monkeypatch.setattr(application, "_retried", retried, raising=False)
-    monkeypatch.setattr(beam, "Map", lambda fn, *args: real_map(_call_retried if fn is apply_share else fn, *args))
+    monkeypatch.setattr(beam, "FlatMap", lambda fn, *args: real_map(_call_retried if fn is apply_share else fn, *args))
+    monkeypatch.setattr(screening, "MOST_CHUNK_ROWS", sharing.CHUNK_ROWS)
     rows = [{"x": f"{i}" if i % 100 else "bad"} for i in range(3 * sharing.CHUNK_ROWS)]
     report = run(
         spec_of("cast: {to: int64}", max_bad_rows=0.1),

@@ -30,6 +30,8 @@ def print_counts(report: Mapping[str, Any]) -> None:
     keys = ("rows_in", "rows_out", "rows_dropped", "rows_rejected")
     rows = [[name, *(f"{split[key]:,}" for key in keys)] for name, split in report["splits"].items()]
     print_table(["split", "in", "out", "dropped", "rejected"], rows)
+    for warning in report["warnings"]:
+        print(f"Check this: {printable(warning)}")
 
 
 def print_rows(

@@ -12,7 +12,7 @@ from tfx_remap.engine import analyzer_cache, learning, plans
 from tfx_remap.engine.batches import Outcome
 from tfx_remap.engine.distribution import Distribute
 from tfx_remap.engine.job import Job
-from tfx_remap.engine.programs import ObservingProgram
+from tfx_remap.engine.observing import ObservingProgram
 from tfx_remap.engine.screening import Screen
 from tfx_remap.formats.base import Block
 from tfx_remap.formats.sharing import Share, Source

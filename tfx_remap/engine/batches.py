@@ -91,6 +91,10 @@ class Outcome:
     def first_rejection(self) -> Rejection:
         return self._rejection(min(self.faults))
 
+    def record(self, position: int) -> bytes:
+        index = self._block_index(position)
+        return FORMATS[self.source.format].originals(self.chunk[index], [position - self._starts[index]])[0]
+
     def describe(self, position: int) -> str:
         return ", ".join(self._find(position))
 

@@ -2,8 +2,10 @@
 
 import os
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+from apache_beam.utils.shared import Shared
 
 from tfx_remap.engine.workers import Workers
 from tfx_remap.graph.raw_schema import RawSchema
@@ -25,6 +27,11 @@ class Job:
     """The folder of an earlier run's analyzer cache, to be read only."""
     cache_out: str | None = None
     """A staged folder for this run's analyzer cache. None where no cache is wanted."""
+    analyzed_splits: tuple[str, ...] = ()
+    afresh: tuple[str, ...] = ()
+    """The keys of the states that continue nothing, though there is a previous graph."""
+    loaded: Shared = field(default_factory=Shared, compare=False)
+    """Holds the graph, once in each process."""
 
     def staged(self, *parts: str) -> str:
         return os.path.join(self.workers.staging, *parts)

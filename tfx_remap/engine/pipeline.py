@@ -42,10 +42,13 @@ def execute(
             if split not in splits:
                 raise RemapError(f"There is no split {show(split)} to analyze. Name another. {suggest(split, splits)}")
     earlier = previous.match(job.spec, find_graph(previous_graph), job.attempt_folder()) if previous_graph else {}
+    plans = plans_of(trace.observations, earlier)
+    afresh = [key for key, plan in plans.items() if previous_graph and plan.step.learns and key not in earlier]
+    job = dataclasses.replace(job, analyzed_splits=tuple(analyze_splits), afresh=tuple(afresh))
     shares = share_out(job.spec, sources, job.workers.count)
     analyzed = analysis.Analysis(
         job,
-        plans_of(trace.observations, earlier),
+        plans,
         [source for source in sources if source.split in analyze_splits],
         [share for share in shares if share.source.split in analyze_splits],
     )
@@ -79,5 +82,5 @@ def _apply(
         with job.workers.pipeline() as pipeline:
             application.apply_graph(graph(pipeline), job, shares, stored_splits)
     finally:
-        application.forget_program()
+        job.loaded.acquire(set, tag="released")  # Beam keeps the last object alive, and a graph's tables are large
     return results.collect(job, shares, stored_splits)

@@ -6,11 +6,11 @@ import pyarrow as pa
 from tfx_bsl.public import tfxio
 
 from tfx_remap.compat import untyped
-from tfx_remap.engine.application import program_for
 from tfx_remap.engine.batches import Outcome
 from tfx_remap.engine.job import Job
 from tfx_remap.engine.programs import Program
 from tfx_remap.engine.screening import Screen
+from tfx_remap.engine.shards import program_for
 from tfx_remap.formats import columns
 from tfx_remap.formats.base import Block
 from tfx_remap.formats.sharing import Share

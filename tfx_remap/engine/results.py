@@ -1,6 +1,7 @@
 """What a finished pass left in the staging folder, with each shard under the name that it is to have."""
 
 import json
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any
 from tfx_remap import paths, publishing
 from tfx_remap.engine import application
 from tfx_remap.engine.job import Job
+from tfx_remap.engine.shards import EXAMPLES, REASONS, REJECTED
 from tfx_remap.errors import RemapError
 from tfx_remap.formats import tfrecord
 from tfx_remap.formats.registry import output_named
@@ -38,18 +40,20 @@ def collect(job: Job, shares: Sequence[Share], stored_splits: Sequence[str]) -> 
     rejected: Files = {}
     for split in dict.fromkeys(share.source.split for share in shares):
         shards = [shard for shard in result["shards"] if shard["split"] == split and shard.get("rows_rejected")]
-        records = _files(shards, application.REJECTED) or [_new_file(job, tfrecord.compressed([]))]
+        records = _files(shards, REJECTED) or [_new_file(job, tfrecord.compressed([]))]
         rejected |= _numbered(records, f"Split-{split}/rejected_examples", ".gz")
-        rejected |= _numbered(_files(shards, application.REASONS), f"Reasons-{split}/rejected_examples", ".jsonl")
+        rejected |= _numbered(_files(shards, REASONS), f"Reasons-{split}/rejected_examples", ".jsonl")
     if result.get("failure"):
         kept = {publishing.REJECTED: rejected, publishing.REPORT: result["report"]}
         folder = publishing.keep_failed(kept, job.workers.staging)
         raise RemapError(f"{result['failure']}\nThe report, and every bad row with its reason, are in {folder}.")
+    for warning in result["warnings"]:
+        logging.getLogger("tfx_remap").warning(warning)
     examples: dict[int, Files] = {share.source.span: {} for share in shares}
     for span, files in examples.items():
         for split in dict.fromkeys(stored_splits):
             shards = [s for s in result["shards"] if (s["split"], s["span"]) == (split, span) and s.get("rows_out")]
-            stored = _files(shards, application.EXAMPLES) or [_new_file(job, paths.read_bytes(result["empty"]))]
+            stored = _files(shards, EXAMPLES) or [_new_file(job, paths.read_bytes(result["empty"]))]
             files |= _numbered(stored, f"Split-{split}/transformed_examples", output_named(job.output_format).suffix)
     return Staged(result["graph"], result["report"], examples, rejected)
 

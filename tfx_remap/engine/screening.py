@@ -12,9 +12,9 @@ import tensorflow as tf
 
 from tfx_remap.engine.batches import BATCH_BYTES, Batch, Outcome
 from tfx_remap.engine.file_contents import with_files
-from tfx_remap.engine.programs import Program
+from tfx_remap.engine.programs import Program, cause_of
 from tfx_remap.engine.row_filters import is_dropped, row_filters
-from tfx_remap.errors import RemapError
+from tfx_remap.errors import RemapError, shorten
 from tfx_remap.formats import columns
 from tfx_remap.formats.base import Block, Fault, Request
 from tfx_remap.formats.registry import FORMATS
@@ -44,6 +44,11 @@ class Screen:
         """
         inputs = schema.features if inputs is None else inputs
         self._files = {name: source for name, source in spec.files.items() if name in inputs}
+        self._path_columns: dict[str | None, str] = {
+            name: schema.columns([self._files[feature.source]])[0]
+            for name, feature in spec.outputs.items()
+            if feature.source in self._files
+        }
         self._filters = row_filters(spec, schema)
         wanted = {*inputs, *self._files.values()} - self._files.keys()
         self._features = {name: feature for name, feature in schema.features.items() if name in wanted}
@@ -128,19 +133,42 @@ class Screen:
         try:
             faults, result = self._program.run(batch.columns)
         except tf.errors.InvalidArgumentError as error:
-            # Only an image decoder or a user's own op gets here. It does not say which row it was on.
-            if len(batch) == 1:
-                outcome.reject(batch, {0: self._program.explain(error)})
-                return
-            parts = [batch.part(0, len(batch) // 2), batch.part(len(batch) // 2, len(batch))]
-        else:
-            if not faults:
-                yield batch, result
-                return
-            del result
-            parts = [outcome.reject(batch, faults)]
-        for part in parts:
-            yield from self._run(part, outcome)
+            yield from self._run_halves(batch, outcome, self._program.explain(error))
+            return
+        except tf.errors.OpError as error:
+            raise RemapError(
+                f"TensorFlow cannot run the graph: {cause_of(error)}\n"
+                "If the op is in a function or a step of your own, replace it by one that a saved graph can run."
+            ) from None
+        if not faults:
+            yield batch, result
+            return
+        del result
+        yield from self._run(outcome.reject(batch, self._with_paths(faults, batch)), outcome)
+
+    def _run_halves(self, batch: Batch, outcome: Outcome, fault: Fault) -> Iterator[tuple[Batch, Any]]:
+        """Only an image decoder or a user's own op raises, and it does not say which row it was on."""
+        if len(batch) == 1:
+            outcome.reject(batch, self._with_paths({0: fault}, batch))
+            return
+        known = len(outcome.faults)
+        yield from self._run(batch.part(0, len(batch) // 2), outcome)
+        yield from self._run(batch.part(len(batch) // 2, len(batch)), outcome)
+        if len(outcome.faults) == known:
+            raise RemapError(
+                f"The graph fails on a batch of {len(batch)} rows, but on none of them alone, so it could not serve: "
+                f"{fault.value}\nMake your function or step take any number of rows, along the first axis."
+            )
+
+    def _with_paths(self, faults: dict[int, Fault], batch: Batch) -> dict[int, Fault]:
+        """A fault in a file's content is shown with the file's path."""
+        named = dict(faults)
+        for row, fault in faults.items() if self._path_columns else ():
+            if column := self._path_columns.get(fault.feature):
+                path = shorten(batch.columns[column][row].as_py()[0].decode(errors="replace"), 120)
+                detail = "" if isinstance(fault.value, bytes) else f" ({shorten(str(fault.value), 70)})"
+                named[row] = dataclasses.replace(fault, value=f"the file {path}{detail}")
+        return named
 
 
 def _overhangs(feature: Any, sizes: np.ndarray, batch: Batch) -> np.ndarray:

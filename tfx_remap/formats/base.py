@@ -31,6 +31,8 @@ class Fault:
     step: str
     problem: str
     value: Any = None
+    is_lookup: bool = False
+    """Whether a mapping or vocabulary lacks the value."""
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,10 @@ class Output:
         """A function that appends what `encode` gave. With no call, the file is a valid one with no rows."""
         raise NotImplementedError
 
+    def first_rows(self, path: str, rows: int) -> list[bytes]:
+        """Of a finished shard, as tf.Examples, by way of nothing that wrote it."""
+        raise NotImplementedError
+
     def reconcile(self, shards: Sequence[str]) -> None:
         """Makes finished shards agree in whatever each worker had to decide alone."""
 
@@ -43,3 +47,6 @@ class TfRecordOutput(Output):
             yield file.write
             if not file.tell():
                 file.write(tfrecord.compressed([]))
+
+    def first_rows(self, path: str, rows: int) -> list[bytes]:
+        return list(tf.data.TFRecordDataset(path, "GZIP").batch(rows).take(1).get_single_element().numpy())

@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from tfx_remap import paths
 from tfx_remap.errors import RemapError, show
-from tfx_remap.formats import columns
+from tfx_remap.formats import columns, raw_records
 from tfx_remap.formats.base import open_input
 from tfx_remap.formats.output import Output
 from tfx_remap.graph.folder import TransformGraph
@@ -48,6 +48,11 @@ class ParquetOutput(Output):
     def shard(self, path: str) -> Iterator[Callable[[pa.Table], None]]:
         with contextlib.closing(_Shard(path, self._schema)) as shard:
             yield shard.write
+
+    def first_rows(self, path: str, rows: int) -> list[bytes]:
+        with open_input(path) as stream:
+            batch = next(pq.ParquetFile(stream).iter_batches(rows, use_threads=False))
+        return list(map(raw_records.as_example, batch.to_pylist()))
 
     def reconcile(self, shards: Sequence[str]) -> None:
         if any(pa.string() in (kind, getattr(kind, "value_type", kind)) for kind in self._schema.types):

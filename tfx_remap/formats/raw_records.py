@@ -1,6 +1,7 @@
 """Raw columns as the serialized records that a request would hold."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -44,3 +45,16 @@ def _add_feature_list(
             end = start + groups * which.group_size
             getattr(features.add(), kind).value.extend(row[start:end])
             start = end
+
+
+def as_example(row: dict[str, Any]) -> bytes:
+    """From Python's own values, with no help from Arrow."""
+    example = tf.train.Example()
+    for name, cell in row.items():
+        values = cell if isinstance(cell, list) else [] if cell is None else [cell]
+        values = tf.nest.flatten(values) if values and isinstance(values[0], list) else values
+        if values:
+            kind = {int: "int64_list", float: "float_list"}.get(type(values[0]), "bytes_list")
+            values = list(map(tf.compat.as_bytes, values)) if kind == "bytes_list" else values
+            getattr(example.features.feature[name], kind).value.extend(values)
+    return example.SerializeToString()

@@ -94,6 +94,8 @@ class Manifest(pydantic.BaseModel):
                 )
             for vocabulary in document["vocabularies"].values():
                 vocabulary["path"] = os.path.join(graph_dir, "transform_fn", "assets", vocabulary["path"])
+            for check in document["checks"] if document["format_version"] == 1 else []:
+                check["is_lookup"] = check["problem"].startswith("the value is not in the")
             return cls.model_validate({**document, "spec": Spec.of_graph(document["spec"])})
         except (ValueError, KeyError, TypeError):
             raise RemapError(f"{path} is damaged. Restore it, or run Remap again.") from None

@@ -6,7 +6,9 @@ into the caller's graph, cut down to what the wanted tensors depend on.
 """
 
 import dataclasses
+import functools
 import os
+import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -19,6 +21,7 @@ from tfx_remap.steps.scope import Check
 
 # tf.function chains these with control edges, which would tie every feature to every other.
 _GUARDS = ("Assert", "If")
+_DRAWS = re.compile("^(?!Stateless).*(Random|Truncated|Multinomial|Rng|Sampler|Timestamp)")
 
 
 class SavedGraph:
@@ -83,6 +86,21 @@ class SavedGraph:
         """Whether the output is the input of the same name, untouched."""
         sources = [_copies(tensor)[-1].name for tensor in _flat(self.outputs[output])]
         return sources == self._arguments.get(output)
+
+    def is_random(self, output: str) -> bool:
+        """Whether a user's function draws it anew in each call."""
+        return bool(self._random_ops) and not self._random_ops.isdisjoint(self.upstream(self.output_tensors(output)))
+
+    @functools.cached_property
+    def _random_ops(self) -> set[str]:
+        """Those that draw numbers, and those that call a function of which some may."""
+        inner = (node for function in self._definition.library.function for node in function.node_def)
+        calls_may_draw = any(_DRAWS.search(node.op) for node in inner)
+        return {
+            name
+            for name, node in self._nodes.items()
+            if _DRAWS.search(node.op) or (calls_may_draw and any(attr.HasField("func") for attr in node.attr.values()))
+        }
 
     def constant(self, tensor: tf.Tensor) -> Any:
         """The value of a tensor that no input affects, or None."""

@@ -1,13 +1,17 @@
 """Counts from one batch, which add up to those of a split."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import tensorflow as tf
 
+from tfx_remap.formats import columns
+from tfx_remap.formats.base import Fault
 from tfx_remap.graph.folder import TransformGraph
 from tfx_remap.report import pictures
 from tfx_remap.steps.rows import AnyTensor
@@ -15,8 +19,24 @@ from tfx_remap.steps.scope import Probe
 
 MOST_DISTINCT = 2_000
 """A count by value keeps this many of the commonest, so that memory stays bounded."""
+MOST_LISTED_CLASSES = 200
 
 Key = tuple[Any, ...]
+
+
+class Probed(NamedTuple):
+    """A probe's tensors for one batch."""
+
+    probe: Probe
+    tensors: list[tf.Tensor]
+    counts: np.ndarray | None
+    """How many rows each entry along the first axis stands for, where only distinct rows were run."""
+
+    def weights(self, tensor: tf.Tensor) -> np.ndarray | None:
+        """Of each of a tensor's values, laid flat."""
+        if self.counts is None:
+            return None
+        return np.repeat(self.counts[: tensor.shape[0]], tensor.shape[1:].num_elements())
 
 
 @dataclass
@@ -26,21 +46,35 @@ class Tally:
     """By (what, feature, step)."""
     values: dict[Key, Counter[Any]] = field(default_factory=dict)
     hits: dict[Key, np.ndarray] = field(default_factory=dict)
-    """For each mapping, whether each key was met."""
+    """For each mapping, whether each key was met, eight to a byte."""
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     images: list[dict[str, Any]] = field(default_factory=list)
-    first_rejection: tuple[float, str] = (float("inf"), "")
+    unread: set[str] = field(default_factory=set)
+    """Features of the data that the schema does not have."""
+    first_rejection: tuple[float, str] = (math.inf, "")
+    """With the number of its share."""
 
-    def add(self, other: "Tally", rank: int = 0) -> None:
-        """Of two first rejections, that of the lower `rank` is kept, or else the earlier added."""
+    def add(self, other: "Tally") -> "Tally":
         self.rows.update(other.rows)
         self.totals.update(other.totals)
         for key, counts in other.values.items():
             self._count_values(key, counts)
         for key, hit in other.hits.items():
-            self.hits[key] = self.hits[key] | hit if key in self.hits else hit
+            self._count_hits(key, hit)
+        for name, extremes in other.ranges.items():
+            self._widen(name, *extremes)
         self.images = (self.images + other.images)[: pictures.MOST_PICTURES]
-        if other.first_rejection[1] and rank < self.first_rejection[0]:
-            self.first_rejection = (rank, other.first_rejection[1])
+        self.unread |= other.unread
+        if other.first_rejection[0] < self.first_rejection[0]:
+            self.first_rejection = other.first_rejection
+        return self
+
+    def _count_hits(self, key: Key, hit: np.ndarray) -> None:
+        self.hits[key] = self.hits[key] | hit if key in self.hits else hit
+
+    def _widen(self, name: str, least: float, most: float) -> None:
+        known = self.ranges.get(name, (least, most))
+        self.ranges[name] = min(known[0], least), max(known[1], most)
 
     def _count_values(self, key: Key, counts: Mapping[Any, int]) -> None:
         held = self.values.setdefault(key, Counter())
@@ -48,25 +82,32 @@ class Tally:
         if len(held) > 2 * MOST_DISTINCT:
             self.values[key] = Counter(dict(held.most_common(MOST_DISTINCT)))
 
-    def count_missing(self, lengths: Mapping[str, np.ndarray]) -> None:
-        self.totals.update(
-            {("missing", name): len(sizes) - int(np.count_nonzero(sizes)) for name, sizes in lengths.items()}
-        )
+    def count_inputs(self, batch: Mapping[str, pa.Array]) -> None:
+        for name, column in batch.items():
+            self.totals["missing", name] += len(column) - int(np.count_nonzero(columns.lengths(column)))
+            if column.type.value_type in (pa.int64(), pa.float32()) and len(values := column.flatten().to_numpy()):
+                least, most = values.min(), values.max()
+                if np.isnan(least):
+                    self.totals["nan", name] += int(np.isnan(values).sum())
+                    least, most = np.fmin.reduce(values), np.fmax.reduce(values)
+                if not np.isnan(least):
+                    self._widen(name, least.item(), most.item())
 
-    def count_rejection(self, message: str, feature: str | None, step: str, problem: str, value: Any) -> None:
+    def count_rejection(self, share: int, rejection: object, fault: Fault) -> None:
         self.rows["rows_rejected"] += 1
-        self.totals["rejected", feature, step, problem] += 1
+        self.totals["rejected", fault.feature, fault.step, fault.problem] += 1
         if not self.first_rejection[1]:
-            self.first_rejection = (0, message)
-        if problem.startswith("the value is not in the"):
-            self.totals.update([("seen", feature, step), ("unknown", feature, step)])
-            self._count_values(("unknown", feature, step), {value: 1})
+            self.first_rejection = (share, str(rejection))
+        if fault.is_lookup:
+            self.totals.update([("seen", fault.feature, fault.step), ("unknown", fault.feature, fault.step)])
+            self._count_values(("refused", fault.feature, fault.step), {fault.value: 1})
 
-    def count_probes(self, probed: Iterable[tuple[Probe, list[tf.Tensor]]]) -> None:
-        for probe, tensors in probed:
-            where = (probe.feature, probe.step)
+    def count_probes(self, probed: Iterable[Probed]) -> None:
+        for found in probed:
+            probe, tensors, _ = found
             if probe.kind == "removed":
                 before, after = (int(np.asarray(splits)[-1]) for splits in tensors)
+                where = (probe.feature, probe.step)
                 self.totals.update({("offered", *where): before, ("removed", *where): before - after})
             elif probe.kind == "file_bytes":
                 sizes = np.asarray(tensors[0])
@@ -74,24 +115,34 @@ class Tally:
                     {("files", probe.feature): sizes.size, ("file_bytes", probe.feature): int(sizes.sum())}
                 )
             elif probe.kind in ("before", "after"):
-                self._count_values((probe.kind, probe.feature), _commonest(tensors[0], probe.is_vectors))
+                commonest = _commonest(tensors[0], found.weights(tensors[0]), probe.is_vectors)
+                self._count_values((probe.kind, probe.feature), commonest)
             else:
-                ids, (first, end) = np.asarray(tensors[1]).ravel(), probe.unknown_ids
-                unknown = np.flatnonzero((ids >= first) & (ids < end))
-                self.totals.update({("seen", *where): len(ids), ("unknown", *where): len(unknown)})
-                if len(unknown):
-                    values = tf.gather(tf.reshape(tensors[0], [-1]), unknown)
-                    self._count_values(("unknown", *where), _commonest(values, False))
-                if probe.kind == "relabel":
-                    self.hits.setdefault(where, np.zeros(end, bool))[ids] = True
+                self._count_lookup(found)
+
+    def _count_lookup(self, found: Probed) -> None:
+        (values, ids), (first, end) = found.tensors, found.probe.unknown_ids
+        where, weights, ids = (found.probe.feature, found.probe.step), found.weights(ids), np.asarray(ids).ravel()
+        unknown = np.flatnonzero((ids >= first) & (ids < end))
+        self.totals[("seen", *where)] += len(ids) if weights is None else int(weights.sum())
+        if len(unknown):
+            weights = None if weights is None else weights[unknown]
+            self.totals[("unknown", *where)] += len(unknown) if weights is None else int(weights.sum())
+            self._count_values(("unknown", *where), _commonest(tf.gather(tf.reshape(values, [-1]), unknown), weights))
+        if found.probe.kind == "relabel":
+            hit = np.zeros(end, bool)
+            hit[ids] = True
+            self._count_hits(where, np.packbits(hit))
 
     def sample_images(self, graph: TransformGraph, outputs: Mapping[str, AnyTensor]) -> None:
         self.images += pictures.samples(graph, outputs, pictures.MOST_PICTURES - len(self.images))
 
 
-def _commonest(values: tf.Tensor, is_vectors: bool) -> dict[Any, int]:
+def _commonest(values: tf.Tensor, weights: np.ndarray | None, is_vectors: bool = False) -> dict[Any, int]:
     values = tf.reshape(values, [-1, values.shape[-1]] if is_vectors else [-1])
-    distinct, _, counts = tf.raw_ops.UniqueWithCountsV2(x=values, axis=[0])
-    kept = np.argsort(-counts.numpy(), kind="stable")[: MOST_DISTINCT // 4]
+    distinct, places = tf.raw_ops.UniqueV2(x=values, axis=[0])
+    weights = weights[:: values.shape[-1]] if weights is not None and is_vectors else weights
+    counts = np.bincount(places.numpy(), weights).astype(np.int64)
+    kept = np.argsort(-counts, kind="stable")[: MOST_DISTINCT // 4]
     keys = tf.gather(distinct, kept).numpy().tolist()
-    return dict(zip(map(tuple, keys) if is_vectors else keys, counts.numpy()[kept].tolist(), strict=True))
+    return dict(zip(map(tuple, keys) if is_vectors else keys, counts[kept].tolist(), strict=True))

@@ -119,4 +119,3 @@ class SpecKeys(Options):
 
     def omits(self, name: str) -> bool:
         return name not in self.keep and any(covers(entry, name) for entry in self.omit)
-

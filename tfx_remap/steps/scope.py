@@ -11,7 +11,6 @@ import tensorflow as tf
 from tfx_remap.errors import RemapError, show
 from tfx_remap.steps.lookups import Tables
 from tfx_remap.steps.rows import Rows, Survivors
-from tfx_remap.steps.vision.encodings import Encoding
 
 ProbeKind = Literal["relabel", "vocabulary", "removed", "before", "after", "file_bytes"]
 
@@ -90,7 +89,7 @@ class Trace:
     """For a feature that has -1 among its classes, a number that is none of them."""
     unit_range: set[str] = field(default_factory=set)
     """Images whose pixels lie in [0, 1]."""
-    encodings: dict[str, Encoding] = field(default_factory=dict)
+    encodings: dict[str, Any] = field(default_factory=dict)
     """Of the outputs that have a `store`."""
     survivors: dict[str, Survivors] = field(default_factory=dict)
     """What each list of boxes has left, before any padding."""

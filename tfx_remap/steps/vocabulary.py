@@ -24,7 +24,6 @@ from tfx_remap.steps.scope import Scope, require_single_values
 from tfx_remap.steps.vocabulary_file import VocabularyFile
 from tfx_remap.text import name_lists, scalars
 
-_ODD_FOR_TFT = r"^$|[\n\r]"
 _SPELT_INTEGER = re.compile(rb"\s*([-+]?\d{1,30})(\.0*)?\s*")
 
 
@@ -147,7 +146,7 @@ class Vocabulary(LearntStep):
     def finish(self, accumulator: bytes, learning: Learning) -> VocabularyFile:
         table = unpacked(accumulator)
         if learning.earlier and learning.earlier.skips_odd_tokens and learning.dtype == tf.string:
-            table = table.filter(pc.invert(pc.match_substring_regex(table["token"], _ODD_FOR_TFT)))
+            table = table.filter(pc.invert(pc.match_substring_regex(table["token"], vocabulary_file.ODD_FOR_TFT)))
         table = token_counts.commonest(table, self.top_k)
         if learning.earlier:
             table = _without_known(table, learning)

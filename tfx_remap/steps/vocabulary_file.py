@@ -14,6 +14,7 @@ from tfx_remap.steps import lines
 
 # Holds the line of an id that no value has. `!` is not base64, so no token is stored like this.
 _RESERVED = lines.MARKER + b"!"
+ODD_FOR_TFT = r"^$|[\n\r]"
 _INTEGER = re.compile(rb"0|-?[1-9]\d{0,18}")
 
 
@@ -33,6 +34,7 @@ class VocabularyFile:
     """Whether id 0 is kept for padding."""
     spare: int = 0
     """How many ids at the end a `capacity` holds for later values."""
+    capacity: int | None = None
     continues: str | None = None
     """The vocabulary in previous_graph whose ids it keeps."""
     skips_odd_tokens: bool = False
@@ -48,6 +50,9 @@ class VocabularyFile:
         """The unknown ids need lines only once values follow them."""
         return bool(self.buckets) and self.first_unknown + self.buckets < self.used
 
+    def skips(self, token: object) -> bool:
+        return self.skips_odd_tokens and isinstance(token, bytes) and bool(re.search(ODD_FOR_TFT.encode(), token))
+
     def text(self) -> bytes:
         """The file's content. A table would load a damaged one without complaint, and give other ids."""
         text = paths.read_bytes(self.path)
@@ -58,13 +63,13 @@ class VocabularyFile:
             )
         return text
 
-    def read(self) -> list[bytes | None]:
-        """The token of each id. An unknown, padding or spare id has None."""
+    def read(self, most: int | None = None) -> list[bytes | None]:
+        """The token of each id, or of the `most` first. An unknown, padding or spare id has None."""
         text = self.text()
-        tokens: list[bytes | None] = [*text.split(b"\n")[:-1]]
+        tokens: list[bytes | None] = [*text.split(b"\n", most or -1)[:-1]]
         if lines.MARKER in text:
             tokens = [None if line is None or line.startswith(_RESERVED) else lines.unescape(line) for line in tokens]
-        return tokens + [None] * (self.size - len(tokens))
+        return tokens + [None] * (min(self.size, most or self.size) - len(tokens))
 
     def values(self) -> list[str | int | None]:
         """`read`, in the feature's type. Words from a time when the feature was text stay text."""
@@ -126,6 +131,7 @@ def write(
         added=len(tokens),
         padding=padding,
         spare=(capacity or used) - used,
+        capacity=capacity,
         continues=earlier.name if earlier else None,
         skips_odd_tokens=bool(earlier and earlier.skips_odd_tokens),
     )

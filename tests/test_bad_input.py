@@ -127,9 +127,7 @@ def test_a_killed_run_leaves_nothing_that_looks_finished(tmp_path):
     (tmp_path / "schema.pbtxt").write_text(str(schema_of(x=ONE_INT)))
     arguments = ["run", "remap.yaml", "--input", "in.gz", "--schema", "schema.pbtxt", "--output", "out"]
     with subprocess.Popen([sys.executable, "-m", "tfx_remap", *arguments], cwd=tmp_path) as process:
-        while process.poll() is None and not any(
-            path.stat().st_size for path in tmp_path.glob(".out.*/*/*/examples.gz")
-        ):
+        while process.poll() is None and not any(path.stat().st_size for path in tmp_path.glob(".out.*/*/*/examples")):
             time.sleep(0.05)
         process.kill()
     assert process.returncode == -signal.SIGKILL

@@ -44,9 +44,8 @@ class TfRecordOutput(Output):
     @contextlib.contextmanager
     def shard(self, path: str) -> Iterator[Callable[[bytes], None]]:
         with tf.io.gfile.GFile(path, "wb") as file:
+            file.write(tfrecord.compressed([]))  # so that the file is gzip even with no rows
             yield file.write
-            if not file.tell():
-                file.write(tfrecord.compressed([]))
 
     def first_rows(self, path: str, rows: int) -> list[bytes]:
         return list(tf.data.TFRecordDataset(path, "GZIP").batch(rows).take(1).get_single_element().numpy())

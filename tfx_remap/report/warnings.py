@@ -98,7 +98,7 @@ def _left_out(whole: Tally) -> Iterator[str]:
 
 def _afresh(afresh: Collection[str]) -> Iterator[str]:
     if afresh:
-        yield f"previous_graph has nothing for {listing(afresh)}, so that is learnt afresh. An earlier model will not fit it."
+        yield f"previous_graph has nothing for {listing(afresh)}, which is learnt afresh."
 
 
 def _outgrown(graph: TransformGraph, whole: Tally) -> Iterator[str]:

@@ -103,6 +103,15 @@ def test_a_stored_mask_is_flipped_with_its_image(graph, batch, folder):
     assert {pairs[image.numpy().tobytes(), mask.numpy().tobytes()] for image, mask in drawn} == {1, -1}
 
 
+def test_a_run_says_which_images_far_outgrow_their_files(tmp_path):
+    feature = {"from": "file", "steps": ["decode_image", {"resize": {"size": [160, 160]}}]}
+    spec = {"features": {"floats": feature, "png": feature | {"store": "png"}, "jpeg": feature | {"store": "jpeg"}}}
+    data = write_examples(tmp_path / "in", train=[{"file": saved(FLOWER[100:300, 200:400].copy(), "JPEG")}])
+    floats, lossless = run(spec, data, tmp_path / "out")["warnings"]
+    assert floats.startswith("The images of 'floats' are stored as numbers") and "`store: jpeg`" in floats
+    assert lossless.startswith("The images of 'png' are stored as PNG") and "`store: jpeg`" in lossless
+
+
 @pytest.mark.parametrize(
     ("feature", "error", "message"),
     [

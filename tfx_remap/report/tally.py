@@ -38,6 +38,16 @@ class Probed(NamedTuple):
             return None
         return np.repeat(self.counts[: tensor.shape[0]], tensor.shape[1:].num_elements())
 
+    def in_runs(self) -> "Probed":
+        """A mask has long runs of one class, so it is counted far faster by the first pixel of each."""
+        values = self.tensors[0]
+        if self.counts is not None or self.probe.is_vectors or values.dtype != tf.int64 or values.shape.rank < 3:
+            return self
+        flat = [np.asarray(tensor).ravel() for tensor in self.tensors]
+        starts = np.flatnonzero(np.concatenate([[True], flat[0][1:] != flat[0][:-1]])[: len(flat[0])])
+        firsts = [tf.constant(part[starts]) for part in flat]
+        return Probed(self.probe, firsts, np.diff(starts, append=len(flat[0])))
+
 
 @dataclass
 class Tally:
@@ -103,17 +113,16 @@ class Tally:
             self._count_values(("refused", fault.feature, fault.step), {fault.value: 1})
 
     def count_probes(self, probed: Iterable[Probed]) -> None:
-        for found in probed:
+        for found in map(Probed.in_runs, probed):
             probe, tensors, _ = found
             if probe.kind == "removed":
                 before, after = (int(np.asarray(splits)[-1]) for splits in tensors)
                 where = (probe.feature, probe.step)
                 self.totals.update({("offered", *where): before, ("removed", *where): before - after})
-            elif probe.kind == "file_bytes":
+            elif probe.kind in ("file_bytes", "stored_bytes"):
                 sizes = np.asarray(tensors[0])
-                self.totals.update(
-                    {("files", probe.feature): sizes.size, ("file_bytes", probe.feature): int(sizes.sum())}
-                )
+                self.totals[probe.kind, probe.feature] += int(sizes.sum())
+                self.totals["files", probe.feature] += sizes.size if probe.kind == "file_bytes" else 0
             elif probe.kind in ("before", "after"):
                 commonest = _commonest(tensors[0], found.weights(tensors[0]), probe.is_vectors)
                 self._count_values((probe.kind, probe.feature), commonest)

@@ -103,10 +103,17 @@ def _afresh(afresh: Collection[str]) -> Iterator[str]:
 
 def _outgrown(graph: TransformGraph, whole: Tally) -> Iterator[str]:
     for name, feature in graph.spec.outputs.items():
-        files, size = whole.totals["files", name], whole.totals["file_bytes", name]
-        shape = getattr(graph.stored_features.get(name), "shape", [])
-        if size and not feature.store and (growth := 4 * math.prod(shape) * files / size) > _LARGEST_GROWTH:
+        if not (size := whole.totals["file_bytes", name]):
+            continue
+        shape = graph.manifest.element_shapes.get(name) or getattr(graph.stored_features.get(name), "shape", [])
+        stored = whole.totals["stored_bytes", name] or 4 * math.prod(shape) * whole.totals["files", name]
+        if stored > _LARGEST_GROWTH * size:
+            form, remedy = {
+                None: ("numbers", "Give the feature `store: jpeg`, or `store: png` to lose no detail."),
+                "png": ("PNG", "`store: jpeg` is smaller, if you can spare some detail."),
+                "jpeg": ("JPEG", "`store` cannot help: `resize` them to fewer pixels."),
+            }[feature.store]
             yield (
-                f"The images of {show(name)} are stored as numbers, at {growth:.0f} times the size of their files. "
-                f"Give the feature `store: {'png' if feature.is_mask else 'jpeg'}`."
+                f"The images of {show(name)} are stored as {form}, at {stored / size:.0f} times the size of their "
+                f"files. {remedy}"
             )

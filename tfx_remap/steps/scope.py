@@ -12,7 +12,7 @@ from tfx_remap.errors import RemapError, show
 from tfx_remap.steps.lookups import Tables
 from tfx_remap.steps.rows import Rows, Survivors
 
-ProbeKind = Literal["relabel", "vocabulary", "removed", "before", "after", "file_bytes"]
+ProbeKind = Literal["relabel", "vocabulary", "removed", "before", "after", "file_bytes", "stored_bytes"]
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,9 @@ def encoded(rows: Rows, format: StoredAs, is_mask: bool, scope: Scope) -> Rows:
     else:
         is_16_bit = _is_16_bit(rows)
     encoding = scope.trace.encodings[scope.feature] = Encoding(format, shape)
-    return rows.with_values(encoding.encode(rows.values, is_16_bit))
+    files = encoding.encode(rows.values, is_16_bit)
+    scope.probe("stored_bytes", tf.strings.length(files))
+    return rows.with_values(files)
 
 
 def _is_16_bit(images: Rows) -> tf.Tensor:

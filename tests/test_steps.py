@@ -96,6 +96,7 @@ def test_result(steps, rows, expected):
         ("vocabulary: {values: [a], unknown: error}", ["wasp"], "not in the vocabulary.*wasp"),
         ("vocabulary: {values: [1]}", [1.5], "whole number.*1.5"),
         ("one_hot: {depth: 2}", [-1], "between 0 and 1"),
+        ("one_hot: {depth: 1000000}", [[1], [0] * 100_000], "would hold more than"),
         ("multi_hot: {depth: 2}", [[0, 2]], "between 0 and 1"),
         ("vocabulary: {values: [a]}, pad: {length: 2, value: -1}, one_hot: {depth: 2}", [["a"]], "between 0 and 1"),
         ("decode_raw: {dtype: int16}", [b"123", b"1"], "multiple of 2"),

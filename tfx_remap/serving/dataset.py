@@ -1,6 +1,5 @@
 """Stored examples as a tf.data.Dataset."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from tfx_remap.steps.rows import AnyTensor, Rows
 
 _SHUFFLE_BYTES = 256 << 20
 _MOST_SHUFFLED = 100_000
+_MEASURED_ROWS = 32
 
 
 def parse(graph: TransformGraph, records: tf.Tensor, names: Sequence[str] | None = None) -> dict[str, AnyTensor]:
@@ -25,6 +25,13 @@ def output_specs(graph: TransformGraph) -> dict[str, tf.TypeSpec]:
     traced = tf.function(lambda records: parse(graph, records), autograph=False)
     outputs = traced.get_concrete_function(tf.TensorSpec([None], tf.string)).structured_outputs
     return {name: tf.type_spec_from_value(tensor) for name, tensor in outputs.items()}
+
+
+def _rows_that_fit(files: Sequence[str]) -> int:
+    """In the shuffle buffer, judged by the first few."""
+    with tf.init_scope():
+        sizes = [len(record.numpy()) for record in stored_files.records(files).take(_MEASURED_ROWS)]
+    return max(1, min(_MOST_SHUFFLED, _SHUFFLE_BYTES * len(sizes) // (sum(sizes) + 1)))
 
 
 def build(
@@ -42,8 +49,7 @@ def build(
         raise RemapError("split_labels needs the spec's `labels` among the stored features. List them there.")
     records = stored_files.records(names, training, seed)
     if training:
-        row_bytes = sum(64 + 4 * math.prod(getattr(f, "shape", [64])) for f in graph.stored_features.values())
-        records = records.shuffle(shuffle_rows or max(1, min(_MOST_SHUFFLED, _SHUFFLE_BYTES // row_bytes)), seed)
+        records = records.shuffle(shuffle_rows or _rows_that_fit(names), seed)
     unconverted = tf.autograph.experimental.do_not_convert
     batches = records.batch(batch_size).map(unconverted(lambda batch: parse(graph, batch)), tf.data.AUTOTUNE)
     if training and graph.spec.augment:

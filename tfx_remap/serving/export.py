@@ -54,7 +54,8 @@ class _Signatures:
         graph, used = self._graph, self._model.input_names
         fixed = {name: f for name, f in graph.stored_features.items() if isinstance(f, tf.io.FixedLenFeature)}
         # Evaluator needs the labels, and may slice on any feature that has one value.
-        evaluated = [name for name, f in fixed.items() if name in graph.spec.labels or f.shape in ([], [1])] or used
+        singles = {name for name, f in fixed.items() if f.shape in ([], [1])} - graph.manifest.encodings.keys()
+        evaluated = [name for name in fixed if name in graph.spec.labels or name in singles] or used
         signatures = {
             "serving_default": (lambda examples: self._predict(self._from_examples(examples, used)), _EXAMPLES),
             "transform_features": (lambda examples: self._from_examples(examples, evaluated), _EXAMPLES),
@@ -86,10 +87,11 @@ class _Signatures:
 
     def _class_ids(self, scores: tf.Tensor, label: str, file: VocabularyFile) -> tf.Tensor:
         width = scores.shape[1] if scores.shape.rank == 2 else 1
-        known = file.size - file.buckets
-        if width == file.size or (width == known == file.first_unknown):
+        # A model may leave out the unknown and spare ids, if they come last.
+        known = None if file.has_unknown_lines else file.used - file.buckets
+        if width in (file.size, known):
             return tf.argmax(tf.reshape(scores, [-1, width]), axis=1)
-        if width != 1 or known != 2:
+        if width != 1 or known != 2 or file.padding:
             raise RemapError(
                 f"The model gives {width} score(s), but the label {show(label)} has {file.size} ids. "
                 f"Give its last layer len(graph.vocabulary({label!r})) units."
@@ -107,7 +109,7 @@ def _class_label(graph: TransformGraph) -> tuple[str, VocabularyFile] | None:
     found = []
     for label in graph.spec.labels:
         feature = graph.spec.outputs[label]
-        if feature.vocabulary and label in graph.spec_outputs:
+        if feature.vocabulary and not feature.is_mask and label in graph.spec_outputs:
             after = feature.steps[feature.steps.index(feature.vocabulary) + 1 :]
             file = graph.manifest.vocabularies[str(feature.vocabulary.name)]
             shape = getattr(graph.stored_features[label], "shape", [])  # a list that may hold one value counts too

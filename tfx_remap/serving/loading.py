@@ -1,5 +1,6 @@
 """`load`: a transform graph for training and serving code."""
 
+import collections
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -8,11 +9,13 @@ import tensorflow as tf
 
 from tfx_remap import paths
 from tfx_remap.errors import RemapError, listing, show, suggest
-from tfx_remap.graph import elements
+from tfx_remap.graph import elements, stock_graph
 from tfx_remap.graph.folder import TransformGraph
+from tfx_remap.graph.writer import read_asset_map
 from tfx_remap.public_spec import Spec
-from tfx_remap.serving import dataset, export, requests
+from tfx_remap.serving import dataset, export, models, requests
 from tfx_remap.serving.names import ClassNames
+from tfx_remap.steps.lookups import scratch_folder
 from tfx_remap.steps.vocabulary_file import VocabularyFile
 
 
@@ -61,15 +64,14 @@ class Graph:
         return elements.map_element(run, element, inputs, names, outputs)
 
     def vocabulary(self, name: str) -> list[str | int | None]:
-        """The value of each id, and None for an unknown id. `name` is a vocabulary or an output."""
-        file = self._file(name)
-        return [
-            None if token is None else int(token) if file.is_integer else token.decode(errors="surrogateescape")
-            for token in file.read()
-        ]
+        """The value of each id, and None for an id that has none. `name` is a vocabulary or an output."""
+        return self._file(name).values()
 
     def decode(self, name: str, ids: Any) -> Any:
-        """Ids as text, in a tensor of the same shape. An unknown id gives "[UNK]". It also works in a graph."""
+        """Ids as text, in a tensor of the same shape. It also works in a graph.
+
+        The padding id gives "[PAD]", and any other id that has no value gives "[UNK]".
+        """
         if name not in self._names:
             self._names[name] = ClassNames(self._file(name))
         return self._names[name].decode(ids)
@@ -106,10 +108,24 @@ class Graph:
         """
         export.write(self._opened, model, paths.absolute(path), threshold, overwrite)
 
+    @functools.cached_property
+    def _function_files(self) -> dict[str, VocabularyFile]:
+        """Those that a preprocessing_fn applies with tft, by file name and by each output that holds their ids."""
+        with tf.init_scope():
+            found = stock_graph.vocabularies(self._opened.folder, scratch_folder(), with_spec=False)
+        highest, candidates = models.highest_ids(self._opened), collections.defaultdict(list)
+        for applied in found:
+            outputs = {output for output in applied.outputs if highest.get(output) == applied.file.size - 1}
+            for name in {applied.file.name, *outputs}:
+                candidates[name].append(applied)
+        return {name: one.file for name, (one, *others) in candidates.items() if not (others or one.doubt)}
+
     def _file(self, name: str) -> VocabularyFile:
         files = self._opened.manifest.vocabularies
         by_output = {key: files[str(f.vocabulary.name)] for key, f in self.spec.outputs.items() if f.vocabulary}
         known = {**files, **by_output}
+        if name not in known and read_asset_map(self._opened.folder).keys() - files.keys():
+            known = {**self._function_files, **known}
         if name not in known:
             advice = (
                 suggest(name, known) if known else f"The spec has none; its outputs are {listing(self.spec.outputs)}."

@@ -46,7 +46,7 @@ class Model:
 
     def check_ids(self) -> None:
         """Tries each input's highest id, which finds an embedding that is too small however deep it lies."""
-        highest = {name: id for name, id in _highest_ids(self._graph).items() if name in self.input_names}
+        highest = {name: id for name, id in highest_ids(self._graph).items() if name in self.input_names}
         if not highest or self._takes(highest) or not self._takes({}):
             return
         name = next((name for name in highest if not self._takes({name: highest[name]})), next(iter(highest)))
@@ -74,7 +74,8 @@ class Model:
         return 0.0 if hasattr(loss, "get_config") and loss.get_config().get("from_logits") else None  # type: ignore[union-attr]
 
 
-def _highest_ids(graph: TransformGraph) -> dict[str, int]:
+def highest_ids(graph: TransformGraph) -> dict[str, int]:
+    """Of each output that holds ids."""
     schema = tft.TFTransformOutput(graph.folder).transformed_metadata.schema
     highest = {f.name: f.int_domain.max for f in schema.feature if f.int_domain.is_categorical and f.int_domain.max > 0}
     for name, feature in graph.spec.outputs.items():  # a filler that is no id leaves the schema without a range

@@ -6,14 +6,15 @@ import tensorflow as tf
 
 from tfx_remap.steps.vocabulary_file import VocabularyFile
 
-UNKNOWN = b"[UNK]"
+UNKNOWN, PADDING = b"[UNK]", b"[PAD]"
 
 
 class ClassNames:
     def __init__(self, file: VocabularyFile) -> None:
         self._name = file.name
+        names = [UNKNOWN if token is None else token for token in file.read()]
         with tf.init_scope():
-            self._names = tf.constant([UNKNOWN if token is None else token for token in file.read()])
+            self._names = tf.constant([PADDING, *names[1:]] if file.padding else names)
 
     def decode(self, ids: Any) -> Any:
         if isinstance(ids, tf.SparseTensor | tf.RaggedTensor):

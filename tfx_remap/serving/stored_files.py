@@ -11,6 +11,7 @@ from tfx_bsl.public import tfxio
 
 from tfx_remap import paths
 from tfx_remap.errors import RemapError, listing
+from tfx_remap.formats.base import open_input
 
 Files = paths.AnyPath | Sequence[paths.AnyPath]
 
@@ -68,7 +69,7 @@ def _from_parquet(path: tf.Tensor) -> tf.data.Dataset:
 
 def _parquet_records(path: bytes) -> Iterator[np.ndarray]:
     encoder = tfxio.RecordBatchToExamplesEncoder()
-    with tf.io.gfile.GFile(path, "rb") as opened:
+    with open_input(path.decode()) as opened:
         file = pq.ParquetFile(opened)
         for batch in file.iter_batches(_batch_rows(file.metadata)):
             lists = pa.RecordBatch.from_arrays(list(map(_as_lists, batch.columns)), batch.schema.names)

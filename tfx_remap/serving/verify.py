@@ -15,6 +15,7 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from tfx_remap import paths, publishing
+from tfx_remap.engine.api import spec_and_sources
 from tfx_remap.engine.batches import Outcome
 from tfx_remap.engine.programs import Program
 from tfx_remap.engine.screening import Screen
@@ -72,12 +73,12 @@ def verify(
     stored = paths.absolute(stored)
     stored = inner if tf.io.gfile.exists(inner := os.path.join(stored, "transformed_examples")) else stored
     stored_splits = stored_files.splits(stored)
-    not_data = [*_outputs_beside(stored), paths.absolute(target), *graph.spec.step_files]
-    sources = [source for source in discovery.find(input, graph.spec.read, not_data) if source.split in stored_splits]
+    _, found = spec_and_sources(graph.spec, input, graph.raw_schema, [*_outputs_beside(stored), target])
+    sources = [source for source in found if source.split in stored_splits]
     screen = Screen(graph.spec, graph.raw_schema, paths.absolute(files_root), served, tolerant=True)
     checked, differences = 0, []
     for source in sources:
-        results, refused = _serve(screen, source, rows)
+        results, refused = _serve(screen, source, rows, _batch_rows(graph))
         if len(refused) > _rejected_rows(stored, source.split, graph.spec.max_bad_rows):
             differences += refused
         checked += len(results)
@@ -131,13 +132,13 @@ def _open(target: str) -> tuple[TransformGraph, _Served]:
     output = tft.TFTransformOutput(graph.folder)
 
     def from_graph(examples: tf.Tensor) -> dict[str, tuple[tf.Tensor, tf.Tensor]]:
-        return _stored_forms(output.transform_raw_features(graph.raw_schema.parse(examples)))
+        return _stored_forms(graph, output.transform_raw_features(graph.raw_schema.parse(examples)))
 
     return graph, _Served(from_graph)
 
 
-def _stored_forms(features: Mapping[str, AnyTensor]) -> dict[str, tuple[tf.Tensor, tf.Tensor]]:
-    return {name: export.stored_form(tensor) for name, tensor in features.items()}
+def _stored_forms(graph: TransformGraph, features: Mapping[str, AnyTensor]) -> dict[str, tuple[tf.Tensor, tf.Tensor]]:
+    return {name: export.stored_form(graph.decoded(name, tensor)) for name, tensor in features.items()}
 
 
 def _rows(features: Mapping[str, tuple[tf.Tensor, tf.Tensor]]) -> list[_Row]:
@@ -147,11 +148,13 @@ def _rows(features: Mapping[str, tuple[tf.Tensor, tf.Tensor]]) -> list[_Row]:
     return [dict(zip(by_name, row, strict=True)) for row in zip(*by_name.values(), strict=True)]
 
 
-def _serve(screen: Screen, source: sharing.Source, most: int) -> tuple[list[tuple[str, _Row]], list[str]]:
+def _serve(
+    screen: Screen, source: sharing.Source, most: int, batch_rows: int
+) -> tuple[list[tuple[str, _Row]], list[str]]:
     """Each served row with its place, and why the others were refused."""
     results: list[tuple[str, _Row]] = []
     refused, held = [], 0
-    for chunk in sharing.Share(source).chunks(max(1, min(_BATCH_ROWS, most))):
+    for chunk in sharing.Share(source).chunks(max(1, min(batch_rows, most))):
         outcome = Outcome(source, chunk)
         for batch, served in screen.good_batches(outcome):
             results += [
@@ -166,13 +169,17 @@ def _serve(screen: Screen, source: sharing.Source, most: int) -> tuple[list[tupl
 
 def _stored_rows(graph: TransformGraph, folder: str, names: list[str]) -> Iterator[_Row]:
     features = {name: graph.stored_features[name] for name in names}
-    for records in stored_files.records(stored_files.find(folder)).batch(_BATCH_ROWS):
+    for records in stored_files.records(stored_files.find(folder)).batch(_batch_rows(graph)):
         try:
             parsed = tf.io.parse_example(records, features)
         except tf.errors.InvalidArgumentError as error:
             cause = shorten(error.message.rpartition("}}")[2].strip(), 200)
             raise RemapError(f"{folder} was not stored by this graph: {cause} Give that run's output.") from None
-        yield from _rows(_stored_forms(parsed))
+        yield from _rows(_stored_forms(graph, parsed))
+
+
+def _batch_rows(graph: TransformGraph) -> int:
+    return max(1, min(_BATCH_ROWS, _MOST_HELD_BYTES // (graph.decoded_bytes + 1)))
 
 
 def _key(row: _Row) -> int:

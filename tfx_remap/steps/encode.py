@@ -55,7 +55,22 @@ class OneHot(_Encoding):
 
     def apply(self, rows: Rows, scope: Scope) -> Rows:
         rows, depth = self._ids(rows, scope)
+        if rows.is_list and not rows.at_most_one:
+            rows = _without_long_rows(rows, depth, scope)
         return rows.with_vectors(tf.one_hot(rows.values, depth))
+
+
+def _without_long_rows(rows: Rows, depth: int, scope: Scope) -> Rows:
+    """A check does not stop the op, so a row whose vectors would fill the memory is also emptied."""
+    lengths = rows.flattened().lengths()
+    too_long = lengths > limits.ONE_HOT_ROW // depth
+    problem = (
+        f"the row's vectors would hold more than {limits.ONE_HOT_ROW:,} values. "
+        "Use `multi_hot`, `top_k` or `strip: {keep_first: N}`, or give the ids to an embedding."
+    )
+    scope.check_rows(too_long, lengths, problem)
+    kept = rows.keep(~tf.gather(too_long, rows.owners()))
+    return kept if rows.survivors else kept.replace(survivors=None)  # aligned lists must not come to depend on it
 
 
 class MultiHot(_Encoding):
@@ -69,6 +84,6 @@ class MultiHot(_Encoding):
         marked = (rows.values >= 0) & (rows.values < depth)
         if rows.padding_id is not None:
             marked &= rows.values != rows.padding_id
-        places = tf.stack([rows.owners(), tf.where(marked, rows.values, 0)], axis=1)
-        counts = tf.scatter_nd(places, tf.cast(marked, tf.float32), [count(rows.splits) - 1, depth])
-        return Rows(tf.ensure_shape(tf.minimum(counts, 1.0), [None, depth]))
+        places = tf.boolean_mask(rows.owners() * depth + rows.values, marked)
+        marks = tf.SparseTensor(places[:, None], tf.ones_like(places, tf.float32), [(count(rows.splits) - 1) * depth])
+        return Rows(tf.reshape(tf.sparse.to_dense(marks, validate_indices=False), [-1, depth]))

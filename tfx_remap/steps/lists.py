@@ -161,6 +161,11 @@ class Pad(Step):
             raise RemapError("it needs a `value`. Give one, or set `padding: true` in a `vocabulary` before it.")
         id_count = _id_count(rows, value)
         padding_id = rows.padding_id if id_count else None
+        if id_count and scalars.convert([value], np.int64)[0] != padding_id:
+            scope.warn(
+                f"it pads with {value}, which is also a real id. Set `padding: true` in the `vocabulary` and leave "
+                "out `value`, or pad with a number that is no id."
+            )
         return Rows(padded(rows, self.length, value, self.side), id_count=id_count, padding_id=padding_id)
 
     def cut_off(self, rows: Rows, scope: Scope) -> Rows:

@@ -5,6 +5,7 @@ To search further: COMMON_CHECK_SEEDS="1 2 3" pytest tests/test_common_check.py
 """
 
 import dataclasses
+import itertools
 import math
 import os
 import pathlib
@@ -23,15 +24,15 @@ from tfx_remap.graph.folder import TransformGraph
 from tfx_remap.serving.tensor_requests import TensorRequests
 
 SEEDS = [int(seed) for seed in os.environ.get("COMMON_CHECK_SEEDS", "0").split()]
-CHAINS_PER_MODEL = 2
 SEVERAL_WORDS = LAYOUTS[2]
 
 
 def draw_cases(seed):
     rng, cases = random.Random(seed), []
+    layouts = itertools.cycle(rng.sample(LAYOUTS, len(LAYOUTS)))
     for kind in sorted(MODELS):
-        for layout in rng.sample(LAYOUTS * 2, min(len(MODELS[kind]) * CHAINS_PER_MODEL, 8)):
-            cases.append(until_fit(chain, rng, f"f{len(cases)}", kind, layout))
+        for model in MODELS[kind]:
+            cases.append(until_fit(chain, rng, f"f{len(cases)}", kind, next(layouts), model))
     for kind in ("clean_text", "path_part"):  # computed text of a fixed width is the hardest to store
         cases.append(until_fit(ending_in_text, rng, f"f{len(cases)}", kind))
     return cases + [until_fit(draw, rng, f"s{i}") for i, draw in enumerate(SCENARIOS)]

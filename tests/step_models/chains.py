@@ -18,9 +18,9 @@ def until_fit(draw, *arguments):
     raise AssertionError(f"{draw.__name__} found nothing that fits {arguments[1:]}")
 
 
-def extended(random, steps, column, kind):
+def extended(random, steps, column, kind, model=None):
     need(kind != "vocabulary" or not any(kind in step for step in steps))
-    options, result = random.choice(MODELS[kind])(column, random)
+    options, result = (model or random.choice(MODELS[kind]))(column, random)
     need(result.all_values() and math.prod(result.element_shape) <= _WIDEST_ELEMENT)
     return [*steps, {kind: options}], result
 
@@ -38,16 +38,16 @@ def wander(random, steps, column, count, kinds=None):
     return steps, column
 
 
-def chain(random, name, kind, layout=None, with_bad_rows=False):
+def chain(random, name, kind, layout=None, model=None, with_bad_rows=False):
     """A case in which the step `kind` has random steps before and after it."""
     layout = layout or random.choice(LAYOUTS)
     given = draw_column(random, layout)
-    steps, column = extended(random, *wander(random, [], given, random.randrange(3)), kind)
+    steps, column = extended(random, *wander(random, [], given, random.randrange(3)), kind, model)
     need((BAD in column.rows) == with_bad_rows)
     if with_bad_rows:
         need(not column.is_learnt)
     else:
-        steps, column = wander(random, steps, column, random.randrange(3))
+        steps, column = wander(random, steps, column, random.randrange(2))
     spec = {"features": {name: {"from": f"{name}_in", "steps": steps}}}
     return Case({f"{name}_in": (given, layout)}, spec, {name: column, f"{name}_in": given})
 
@@ -67,47 +67,46 @@ def one_vector_is_one_element(random, prefix):
 
 
 @scenario
+def padded_ids(random, prefix):
+    """The padding id reaches `pad` and `multi_hot`."""
+    given = draw_column(random, LIST, [(bytes, word)])
+    steps, column = extended(random, [], given, "vocabulary")
+    need(column.padding_id == 0 and BAD not in column.rows)
+    steps, padded = extended(random, *extended(random, steps, column, "strip"), "pad")
+    need(BAD not in padded.rows)
+    longer, marks = extended(random, steps, padded, "multi_hot")
+    features = {prefix: {"steps": steps}, f"{prefix}_marks": {"from": prefix, "steps": longer}}
+    return Case({prefix: (given, LIST)}, {"features": features}, {prefix: padded, f"{prefix}_marks": marks})
+
+
+@scenario
 def aligned(random, prefix):
-    """Each list loses elements by its own steps, and is left with those that no list lost."""
+    """Each list is left with the elements that no list lost. A `pad` then truncates them all."""
     items = draw_column(random, LIST, [(bytes, word)])
-    given = {
-        f"{prefix}_items": items,
-        f"{prefix}_times": items.each_value(lambda _: random.randrange(9), dtype=int),
-        f"{prefix}_marks": items.each_value(lambda _: random.randrange(4) / 2, dtype=float),
+    times = items.each_value(lambda _: random.randrange(9), dtype=int)
+    marks = items.each_value(lambda _: random.randrange(4) / 2, dtype=float)
+    places = Column(int, [list(range(len(row))) for row in items.rows])
+    by_place, left = extended(random, [], places, "strip")
+    need("values" not in by_place[0]["strip"])
+    length = random.randint(2, 3)
+    kept = [[i for i in at if row[i] > 1][:length] for row, at in zip(times.rows, left.rows, strict=True)]
+    need(any(len(at) == length for at in kept))
+
+    def in_step(column):
+        return column.replace(rows=[[row[i] for i in at] for row, at in zip(column.rows, kept, strict=True)])
+
+    padded = in_step(items).each_row(lambda row: [b"-"] * (length - len(row)) + row)
+    lists = {
+        f"{prefix}_items": (
+            items,
+            [{"pad": {"length": length, "value": "-", "truncate": True, "side": "left"}}],
+            padded,
+        ),
+        f"{prefix}_times": (times, [{"strip": {"values": [0, 1]}}], in_step(times)),
+        f"{prefix}_marks": (marks, by_place, in_step(marks)),
     }
-    features, survivors, endings = {}, [], {}
-    for name, column in given.items():
-        steps, places, endings[name] = _removals(random, column)
-        features[name] = {"steps": steps}
-        survivors.append(places)
-    kept = [sorted(set.intersection(*map(set, places))) for places in zip(*survivors, strict=True)]
-    expected = {
-        name: endings[name](
-            column.replace(rows=[[row[i] for i in at] for row, at in zip(column.rows, kept, strict=True)])
-        )
-        for name, column in given.items()
-    }
-    need(all(column.all_values() for column in expected.values()))
-    inputs = {name: (column, LIST) for name, column in given.items()}
-    return Case(inputs, {"features": features, "aligned": [list(given)]}, expected)
-
-
-def _removals(random, column):
-    """Steps, the places in each row that survive them, and what is done to the list once it is in step."""
-    from_places = Column(int, [list(range(len(row))) for row in column.rows])
-    steps, places = wander(random, [], from_places, random.randrange(2), ["strip"])
-    need(not any("values" in step["strip"] for step in steps))
-    rows = places.rows
-    if column.dtype is int and random.random() < 0.5:
-        steps.append({"strip": {"values": [0, 1]}})
-        rows = [[i for i in at if row[i] > 1] for row, at in zip(column.rows, rows, strict=True)]
-    if column.dtype is not bytes:
-        return steps, rows, lambda result: result
-    length, side = random.randint(2, 4), random.choice(["left", "right"])
-    steps.append({"pad": {"length": length, "value": "-", "truncate": True, "side": side}})
-
-    def pad(row):
-        filler = [b"-"] * (length - len(row))
-        return filler + row if side == "left" else row + filler
-
-    return steps, [at[:length] for at in rows], lambda result: result.each_row(pad)
+    return Case(
+        {name: (given, LIST) for name, (given, _, _) in lists.items()},
+        {"features": {name: {"steps": steps} for name, (_, steps, _) in lists.items()}, "aligned": [list(lists)]},
+        {name: result for name, (_, _, result) in lists.items()},
+    )

@@ -47,13 +47,12 @@ def hashed(value, buckets):
     return int(tft.hash_strings(tf.constant([token(value)]), buckets)[0])
 
 
-def _as_tokens(column):
+def as_tokens(column):
     need(not column.tolerance)
     return column.each_value(whole, dtype=int) if column.dtype is float else column
 
 
 def _draw_unknown(random):
-    return dict(random.choice([{}, {"buckets": 3}, {"unknown": "drop"}]))
     unknown = random.choice([{}, {}, {"buckets": 3}, {"unknown": "drop"}, {"unknown": "error"}])
     return {**unknown, "padding": True} if random.random() < 0.4 else dict(unknown)
 
@@ -80,21 +79,26 @@ def _as_ids(column, known, options):
 
 @model("vocabulary")
 def fixed_vocabulary(column, random):
-    column = _as_tokens(column)
+    column = as_tokens(column)
     known = some_values(column, random, 9)
     options = {"values": list(map(as_written, known)), **_draw_unknown(random)}
     return options, _as_ids(column, known, options)
 
 
 @model("vocabulary")
-@model("vocabulary")  # drawn twice as often
 def learnt_vocabulary(column, random):
-    column = _as_tokens(column)
+    return _learnt(column, random, _draw_unknown(random) | random.choice([{}, {"top_k": 3}, {"min_count": 2}]))
+
+
+@model("vocabulary")
+def vocabulary_of_fixed_size(column, random):
+    return _learnt(column, random, _draw_unknown(random) | {"padding": True, "capacity": random.choice([6, 40])})
+
+
+def _learnt(column, random, options):
+    column = as_tokens(column)
     counts = collections.Counter(column.training_values())
-    options = _draw_unknown(random)
-    options |= random.choice([{}, {}, {"top_k": 3}, {"min_count": 2}, {"capacity": 6}, {"capacity": 40}])
     options |= random.choice([{}, {"order": "sorted"}])
-    options.pop("capacity", 0)
     ranked = sorted(counts, key=lambda value: (counts[value], token(value)), reverse=True)
     room = options["capacity"] - sum(_reserved(options)) if "capacity" in options else options.get("top_k")
     known = [value for value in ranked if counts[value] >= options.get("min_count", 1)][:room]

@@ -1,0 +1,44 @@
+"""Predicts whether a user clicks an item, from the items that they saw before. Trainer calls `run_fn`."""
+
+import os
+import tempfile
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+import tfx_remap
+
+WEIGHTS = "assets.extra/model.weights.h5"
+
+
+def build_model(graph: Any, base_model: str | None) -> keras.Model:
+    """`capacity` keeps the embedding's size, and `previous_graph` the meaning of its rows, so old weights fit."""
+    inputs = {
+        name: keras.Input(spec.shape[1:], name=name, dtype=spec.dtype.name)
+        for name, spec in graph.output_specs.items()
+        if name != "clicked"
+    }
+    items = keras.layers.Embedding(len(graph.vocabulary("items")), 8)
+    recency = keras.layers.Dense(1, "sigmoid")(keras.layers.Reshape([-1, 1])(inputs["hours_ago"]))
+    seen = keras.ops.cast(keras.ops.not_equal(inputs["history"], 0), "float32")[..., None]
+    taste = keras.ops.sum(items(inputs["history"]) * recency * seen, axis=1)
+    match = keras.ops.sum(taste * items(inputs["item"])[:, 0], axis=1, keepdims=True)
+    model = keras.Model(inputs, keras.layers.Dense(1, "sigmoid")(match))
+    if base_model:
+        with tempfile.TemporaryDirectory() as local:  # Keras reads and writes only local files
+            tf.io.gfile.copy(os.path.join(base_model, WEIGHTS), weights := os.path.join(local, "model.weights.h5"))
+            model.load_weights(weights)
+    return model
+
+
+def run_fn(args: Any) -> None:
+    graph = tfx_remap.load(args.transform_graph_path)
+    model = build_model(graph, args.base_model)
+    model.compile(keras.optimizers.Adam(0.02), "binary_crossentropy")
+    batches = graph.dataset(args.train_files, batch_size=128, training=True, split_labels=True)
+    model.fit(batches.repeat(), steps_per_epoch=args.train_steps, verbose=0)
+    graph.export(model, args.serving_model_dir)
+    with tempfile.TemporaryDirectory() as local:
+        model.save_weights(weights := os.path.join(local, "model.weights.h5"))
+        tf.io.gfile.copy(weights, os.path.join(args.serving_model_dir, WEIGHTS))

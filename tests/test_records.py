@@ -51,8 +51,8 @@ def test_three_parsers_read_what_is_written(tmp_path, seed):
     written = records.numpy().tolist()
     assert [record for block in tfrecord.TfRecord().read(str(tmp_path / "a.gz")) for record in block.records] == written
     for position, record in enumerate(written):
-        features = {name: {kind: {"value": rows[name][position % count]}} for name, kind in kinds.items()}
-        expected = tf.train.Example(features={"feature": features})
+        features = {n: tf.train.Feature(**{kind: {"value": rows[n][position % count]}}) for n, kind in kinds.items()}
+        expected = tf.train.Example(features=tf.train.Features(feature=features))
         assert tf.train.Example.FromString(record) == expected
         assert len(record) == expected.ByteSize()
     by_tensorflow = tf.io.parse_example(records, {n: tf.io.RaggedFeature(DTYPES[kind]) for n, kind in kinds.items()})

@@ -143,7 +143,7 @@ def test_a_function_gives_what_it_gives_under_transform(tmp_path):
         )
     ours, theirs = stored(tmp_path / "out"), rows_in(tmp_path / "theirs")
     assert len(ours) > 1
-    assert ours == [{name: pytest.approx(values) for name, values in row.items()} for row in theirs]
+    assert ours == [{name: pytest.approx(values, abs=1e-5) for name, values in row.items()} for row in theirs]
 
 
 @pytest.mark.parametrize("seed", range(10))

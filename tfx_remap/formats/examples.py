@@ -54,8 +54,9 @@ def natural_columns(records: list[bytes]) -> dict[str, pa.Array]:
         for _, kinds in _feature_lists_in(records, tf.constant(records, tf.string))
         for key, kind in kinds.items()
     )
+    faults: dict[int, Fault] = {}
     try:
-        found, faults = columns.of_batch(ExamplesToRecordBatchDecoder().DecodeBatch(records)), {}
+        found = columns.of_batch(ExamplesToRecordBatchDecoder().DecodeBatch(records))
     except RuntimeError:
         found, faults = decode(records, {**_context_types(records), feature_lists.STRUCT: schema_pb2.STRUCT})
     if list_types:

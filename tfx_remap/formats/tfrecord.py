@@ -63,11 +63,16 @@ def compressed_examples(stored: Mapping[str, pa.Array]) -> bytes:
 
 
 def compressed(records: Sequence[bytes]) -> bytes:
-    """The records as one gzip member. Members are made in parallel, and a file is any number of them."""
+    """The records as one gzip member."""
+    return isal_zlib.compress(framed(records), 1, _GZIP)
+
+
+def framed(records: Sequence[bytes]) -> bytes:
+    """Each record between its length and its checksum."""
     parts = [b""] * (3 * len(records))
     parts[0::3], parts[1::3] = map(_header, map(len, records)), records
     parts[2::3] = _checksums(records).view("V4").tolist()
-    return isal_zlib.compress(b"".join(parts), 1, _GZIP)
+    return b"".join(parts)
 
 
 @functools.lru_cache(maxsize=1 << 14)

@@ -5,7 +5,7 @@ import os
 import tempfile
 import uuid
 from collections.abc import Callable, Hashable
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ import tensorflow as tf
 from tfx_remap import paths
 from tfx_remap.steps import lines
 
-Values = np.ndarray | pa.Array
+Values: TypeAlias = np.ndarray | pa.Array
 """Flat. Text may stay in Arrow, where a million strings are not a million objects."""
 
 _LARGEST_CONSTANT = 10_000

@@ -159,7 +159,7 @@ class Relabel(Step):
                 )
             return pa.concat_arrays([entries.texts, text_array(list(map(str, self._defaults)) or [""] * size)])
         last = Entries.of({"": self._defaults or [-1] * size})
-        return _storable(np.concatenate([entries.numbers, last.numbers]))  # type: ignore[arg-type]
+        return _storable(np.concatenate([entries.numbers, last.numbers]))
 
 
 def _storable(numbers: np.ndarray) -> np.ndarray:

@@ -173,7 +173,7 @@ def _values(names: list[str], cells: list[pa.StringArray]) -> tuple[pa.StringArr
                 "Name the columns to use with `key` and `value`."
             )
     by_row = np.arange(len(cells) * len(cells[0])).reshape(len(cells), -1).T.ravel()
-    return pa.concat_arrays(cells).take(by_row), np.stack(numbers, axis=1).ravel(), len(cells)  # type: ignore[arg-type]
+    return pa.concat_arrays(cells).take(by_row), np.stack(numbers, axis=1).ravel(), len(cells)
 
 
 def _distinct(table: _Table, values: pa.StringArray | np.ndarray) -> tuple[np.ndarray | None, pa.StringArray]:

@@ -9,6 +9,7 @@ import time
 
 import apache_beam as beam
 import pytest
+import tensorflow as tf
 from helpers import INTS, ONE_INT, ONE_TEXT, TEXTS, column, records, schema_of, serialize, spec_of, write_examples
 
 from tfx_remap import RemapError, Spec, load, run
@@ -185,3 +186,20 @@ def test_missing_files_are_one_line_of_the_report_and_each_is_named_in_its_reaso
     (reasons,) = tmp_path.glob("out/rejected_examples/Reasons-train/*")
     first, second = reasons.read_text().splitlines()
     assert "gone does not exist" in first and "lost does not exist" in second
+
+
+def test_a_run_and_tf_data_open_the_same_files(tmp_path, monkeypatch):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder/one").write_text("content")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    good = ["folder/one", "./folder/one", "folder\\one", "~/folder/one", str(tmp_path / "folder/one")]
+    bad = ["folder/one\0.png", "folder", "folder/one/more", "x" * 5000, b"\xff"]
+    data = write_examples(tmp_path / "in", train=[{"path": path} for path in (*good, *bad)])
+    spec = Spec(files={"data": "path"}, max_bad_rows=1)
+    run(spec, data, tmp_path / "out", schema_of(path=ONE_TEXT))
+    assert column(tmp_path / "out", "data") == [[b"content"]] * len(good)
+    function = spec.replace(max_bad_rows=0).as_function()
+    assert function({"path": tf.constant(good)})["data"].numpy().tolist() == [b"content"] * len(good)
+    with pytest.raises(tf.errors.NotFoundError):
+        function({"path": tf.constant(bad[:1])})

@@ -4,7 +4,11 @@ import json
 import shutil
 
 import pytest
+import yaml
+from google.protobuf import json_format
 from helpers import python, rows_in, snippets, unordered
+from kfp.pipeline_spec import pipeline_spec_pb2
+from tfx_helpers import run_task
 
 from pipelines.taxi import kubeflow, pipeline
 
@@ -60,37 +64,6 @@ def test_the_manual_s_training_snippet_runs_and_its_export_verifies(demo, tmp_pa
     assert names["result"].rows == 2000
 
 
-def run_task(name, compiled, root, finished):
-    """Does what the cluster does for one task: fills in its ExecutorInput and runs its commands."""
-    task = compiled["root"]["dag"]["tasks"][name]
-    component = compiled["components"][task["componentRef"]["name"]]
-    container = compiled["deploymentSpec"]["executors"][component["executorLabel"]]["container"]
-    parameters = {
-        key: finished["parameters"][given["componentInputParameter"]]
-        if "componentInputParameter" in given
-        else given["runtimeValue"]["constant"]
-        for key, given in task["inputs"].get("parameters", {}).items()
-    }
-    sources = {key: given["taskOutputArtifact"] for key, given in task["inputs"].get("artifacts", {}).items()}
-    inputs = {key: {"artifacts": [finished[s["producerTask"]][s["outputArtifactKey"]]]} for key, s in sources.items()}
-    outputs = {
-        key: {"name": f"{name}/{key}", "type": given["artifactType"], "uri": str(root / name / key)}
-        for key, given in component["outputDefinitions"]["artifacts"].items()
-    }
-    result = root / name / "executor_output.json"
-    for step in filter(None, [container.get("lifecycle", {}).get("preCacheCheck"), container]):
-        described = {
-            "artifacts": {key: {"artifacts": [artifact]} for key, artifact in outputs.items()},
-            "outputFile": str(result),
-        }
-        given = json.dumps({"inputs": {"parameterValues": parameters, "artifacts": inputs}, "outputs": described})
-        assert step["command"][0] == "python"
-        python(*step["command"][1:], *(given if arg == "{{$}}" else arg for arg in step["args"]))
-        for key, written in json.loads(result.read_text())["artifacts"].items():
-            outputs[key]["metadata"] = written["artifacts"][0].get("metadata", {})
-    finished[name] = outputs
-
-
 def test_compiled_kubeflow_tasks_give_the_same_examples(demo, tmp_path):
     kubeflow.compile_pipeline("image", str(tmp_path), pipeline.DATA, str(tmp_path / "taxi.json"))
     job = json.loads((tmp_path / "taxi.json").read_text())
@@ -103,3 +76,9 @@ def test_compiled_kubeflow_tasks_give_the_same_examples(demo, tmp_path):
         assert unordered(rows_in(tmp_path / "Remap/transformed_examples", split)) == unordered(expected)
     assert finished["Remap"]["report"]["metadata"]["rows_out"] == 15002
     assert list(tmp_path.glob("serving/*/saved_model.pb"))
+
+
+def test_the_form_for_kubeflow_pipelines_is_a_bare_pipeline_spec(tmp_path):
+    kubeflow.compile_pipeline("image", str(tmp_path), pipeline.DATA, str(tmp_path / "taxi.yaml"))
+    written = yaml.safe_load((tmp_path / "taxi.yaml").read_text())
+    assert "Remap" in json_format.ParseDict(written, pipeline_spec_pb2.PipelineSpec()).root.dag.tasks

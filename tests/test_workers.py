@@ -35,9 +35,9 @@ def root(tmp_path_factory):
 
 
 def assert_same_as_one_worker(root, out, beam_args, monkeypatch):
-    monkeypatch.setattr(sharing, "_SHARE_BYTES", (root / "in/Split-train/data.gz").stat().st_size * 3)
+    monkeypatch.setattr(sharing, "_LEAST_SHARE_BYTES", 1000)
     report = run(SPEC, root / "in", out, SCHEMA, beam_args=beam_args)
-    assert len(list(out.glob("transformed_examples/*/*"))) == 2, "one file should spread over the workers"
+    assert len(list(out.glob("transformed_examples/*/*"))) >= 2, "one file should spread over the workers"
     assert unordered(stored(out)) == unordered(stored(root / "one"))
     assert sorted(records(out / "rejected_examples")) == sorted(records(root / "one/rejected_examples"))
     assert load(out).vocabulary("tags") == load(root / "one").vocabulary("tags")
@@ -72,6 +72,7 @@ def test_the_portable_job_service(root, tmp_path, monkeypatch):
 
 def test_remote_workers_get_the_package_unless_they_have_an_image(tmp_path):
     assert len(Workers.of(["--runner=FlinkRunner", "--sdk_container_image=mine"], "").packages) == 0
+    assert not Workers.of(["--runner=FlinkRunner", "--environment_config=mine"], "").packages
     sdist = Workers.of(["--runner=FlinkRunner"], "").packages[0]
     python("-m", "pip", "install", "--no-deps", "--no-build-isolation", "--no-index", "--target", tmp_path, sdist)
     assert python("-c", "import tfx_remap; print(tfx_remap.__file__)", cwd=tmp_path).stdout.startswith(str(tmp_path))

@@ -34,10 +34,20 @@
     <profile>
       <id>spark</id>
       <dependencies>
-        <!-- First, so that its versions of shared libraries win: Spark refuses another Jackson. -->
+        <!-- The version of Spark's other parts of Jackson. Avro would bring an older one. -->
+        <dependency>
+          <groupId>com.fasterxml.jackson.core</groupId>
+          <artifactId>jackson-core</artifactId>
+          <version>2.15.2</version>
+        </dependency>
         <dependency>
           <groupId>org.apache.spark</groupId>
           <artifactId>spark-core_2.12</artifactId>
+          <version>${spark.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.spark</groupId>
+          <artifactId>spark-sql_2.12</artifactId>
           <version>${spark.version}</version>
         </dependency>
         <dependency>

@@ -43,6 +43,6 @@ if __name__ == "__main__":
     parser.add_argument("--image", required=True, help="Built from pipelines/Dockerfile.")
     parser.add_argument("--root", required=True, help="The pipeline root.")
     parser.add_argument("--data", required=True, help="The folder with the taxi CSV file.")
-    parser.add_argument("--output", default="taxi.json")
+    parser.add_argument("--output", default="taxi.json", help="A .json name for Vertex, .yaml for Kubeflow Pipelines.")
     parser.add_argument("--dataflow", nargs=2, metavar=("PROJECT", "REGION"))
     compile_pipeline(**vars(parser.parse_args()))

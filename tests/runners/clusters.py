@@ -82,6 +82,7 @@ def started(name, folder, drivers_own):
             "--runner=PortableRunner",
             f"--job_endpoint=127.0.0.1:{port}",
             "--sdk_location=container",
+            "--experiments=disable_logging_submission_environment",
             "--environment_type=PROCESS",
             f"--environment_config={json.dumps({'command': _worker_command(folder, homes, drivers_own)})}",
         ]

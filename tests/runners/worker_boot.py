@@ -31,6 +31,7 @@ def main():
     for flag in ("home", "id", "provision_endpoint"):
         parser.add_argument(f"--{flag}")
     given, _ = parser.parse_known_args()
+    given.id = given.id.strip("'")  # Prism quotes it
     folder = Path(tempfile.mkdtemp(prefix=f"{os.getpid()}-", dir=given.home))
     service = api.beam_provision_api_pb2_grpc.ProvisionServiceStub(grpc.insecure_channel(given.provision_endpoint))
     request = api.beam_provision_api_pb2.GetProvisionInfoRequest()

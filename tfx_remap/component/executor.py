@@ -25,7 +25,7 @@ from tfx_remap.spec.reading import Reading
 Artifacts = dict[str, list[types.Artifact]]
 STORED_AS = {
     "tfrecord": (example_gen_pb2.FORMAT_TF_EXAMPLE, "tfrecords_gzip"),
-    "parquet": (example_gen_pb2.FORMAT_PARQUET, "parquet"),
+    "parquet": (example_gen_pb2.FORMAT_PARQUET, "FILE_FORMAT_PARQUET"),
 }
 """The payload format and the file format by which TFX's components know each `output_format`."""
 _SEQUENCES = example_gen_pb2.FORMAT_TF_SEQUENCE_EXAMPLE
@@ -156,8 +156,9 @@ def _publish_the_rest(job: Job, staged: Staged, examples: list[types.Artifact], 
         report.set_int_custom_property(key, sum(split[key] for split in splits.values()))
         for name, split in splits.items():
             report.set_int_custom_property(f"{name}_{key}", split[key])
-    if job.cache_out and paths.exists(job.cache_out):
-        publishing.fill(outputs["updated_analyzer_cache"][0].uri, job.cache_out)
+    for cache in outputs.get("updated_analyzer_cache") or []:
+        paths.make_folder(cache.uri)
+        publishing.fill(cache.uri, job.cache_out if job.cache_out and paths.exists(job.cache_out) else {})
     publishing.fill(rejected.uri, staged.rejected)
     publishing.fill(report.uri, staged.report)
     publishing.fill(graph.uri, staged.graph)

@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import gzip
 import json
 import os
 import random
@@ -11,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import tensorflow as tf
 from helpers import serialize, stored
 from isal import igzip
 from tensorflow_metadata.proto.v0 import schema_pb2
@@ -18,11 +20,12 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx_remap import Spec, run
 from tfx_remap.engine import surveying
 from tfx_remap.engine.workers import Workers
-from tfx_remap.formats import discovery, sharing, text_lines, tfrecord
+from tfx_remap.formats import discovery, gzip_stream, sharing, text_lines, tfrecord
+from tfx_remap.formats.output import deflated_records
 from tfx_remap.formats.registry import FORMATS
 
 WORKERS = 32
-NAMES = ["a.csv", "a.csv.gz", "a.jsonl", "a.jsonl.gz", "groups.parquet", "whole.parquet", "a.tfrecord", "a.gz"]
+NAMES = ["a.csv", "a.jsonl", "groups.parquet", "whole.parquet", "a.gz"]
 
 
 def write(path, rows):
@@ -130,3 +133,14 @@ def test_costly_rows_spread_however_small_their_list(tmp_path):
         shares = tasks(given, is_costly=True)
         assert len(shares) == WORKERS
         assert [path[-8:].decode() for (path,) in values(shares, "path", schema_pb2.BYTES)] == names
+
+
+def test_tensorflow_reads_a_shard_to_its_end_wherever_its_parts_meet(tmp_path):
+    """It stops early at a gzip member whose trailer straddles its buffer of 256 KB."""
+    noise = np.random.default_rng(0).bytes(1 << 18)
+    for size in range((1 << 18) - 400, 1 << 18, 5):
+        with gzip_stream.writing(path := str(tmp_path / "a.gz")) as append:
+            for records in ([], [noise[:size]], [b"last"]):
+                append(deflated_records(records))
+        assert list(tf.compat.v1.io.tf_record_iterator(path, "GZIP")) == [noise[:size], b"last"]
+    assert len(gzip.decompress((tmp_path / "a.gz").read_bytes())) == size + 4 + 2 * 16

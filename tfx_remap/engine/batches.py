@@ -5,6 +5,7 @@ import functools
 import itertools
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -37,6 +38,16 @@ class Rejection:
         """Text is the engine's own description, and anything else is data."""
         value = self.fault.value
         return value if value is None else shorten(value, 200) if isinstance(value, str) else show(value)
+
+
+class BadRows(NamedTuple):
+    """Those of one block."""
+
+    block: Block
+    counts: str
+    numbers: list[int]
+    faults: list[Fault]
+    records: list[bytes]
 
 
 @dataclass(frozen=True)
@@ -77,16 +88,23 @@ class Outcome:
         return self._starts[-1]
 
     def reject(self, batch: Batch, faults: dict[int, Fault]) -> Batch:
-        self.faults.update({int(batch.positions[row]): fault for row, fault in faults.items()})
+        self.faults.update(zip(batch.positions[list(faults)].tolist(), faults.values(), strict=True))
         return batch.without(faults)
+
+    def bad_rows_by_block(self) -> Iterator[BadRows]:
+        """In the input's order."""
+        reader, positions = FORMATS[self.source.format], np.array(sorted(self.faults), np.int64)
+        parts = np.split(positions, np.searchsorted(positions, self._starts[1:-1]))
+        for block, start, own in zip(self.chunk, self._starts, parts, strict=False):
+            if offsets := (own - start).tolist():
+                numbers, faults = [block.numbers[row] for row in offsets], [self.faults[row] for row in own.tolist()]
+                yield BadRows(block, block.counts or reader.counts, numbers, faults, reader.originals(block, offsets))
 
     def rejections(self) -> Iterator[tuple[Rejection, bytes]]:
         """In the input's order, each with its record."""
-        for index, group in itertools.groupby(sorted(self.faults), self._block_index):
-            positions, block = list(group), self.chunk[index]
-            offsets = [position - self._starts[index] for position in positions]
-            for position, record in zip(positions, FORMATS[self.source.format].originals(block, offsets), strict=True):
-                yield self._rejection(position), record
+        for block, counts, numbers, faults, records in self.bad_rows_by_block():
+            for number, fault, record in zip(numbers, faults, records, strict=True):
+                yield Rejection(self.source.split, block.path, f"{counts} {number}", fault), record
 
     def first_rejection(self) -> Rejection:
         return self._rejection(min(self.faults))

@@ -10,13 +10,13 @@ import tensorflow as tf
 
 from tfx_remap import paths
 from tfx_remap.engine import proof
-from tfx_remap.engine.batches import Outcome
+from tfx_remap.engine.batches import Outcome, Rejection
 from tfx_remap.engine.job import Job
 from tfx_remap.engine.programs import GraphProgram
 from tfx_remap.engine.screening import Screen
-from tfx_remap.formats import tfrecord
+from tfx_remap.formats import gzip_stream
 from tfx_remap.formats.base import Block, Request
-from tfx_remap.formats.output import Output
+from tfx_remap.formats.output import Output, deflated_records
 from tfx_remap.formats.registry import FORMATS, output_named
 from tfx_remap.formats.sharing import Share
 from tfx_remap.formats.survey import Survey
@@ -80,7 +80,9 @@ class ShareWriter:
                 self._wants_sample &= sample is None
                 for name, data in chunk.written:
                     if name not in writers:
-                        writers[name] = stack.enter_context(tf.io.gfile.GFile(os.path.join(folder, name), "wb")).write
+                        writers[REJECTED] = stack.enter_context(gzip_stream.writing(os.path.join(folder, REJECTED)))
+                        reasons = stack.enter_context(tf.io.gfile.GFile(os.path.join(folder, REASONS), "wb"))
+                        writers[REASONS] = reasons.write
                     writers[name](data)
         if sample:
             self._program.proofs_left -= 1
@@ -108,15 +110,21 @@ class ShareWriter:
         chunk.written += self._set_aside(outcome, tally)
         return chunk
 
-    def _set_aside(self, outcome: Outcome, tally: Tally) -> list[tuple[str, bytes]]:
+    def _set_aside(self, outcome: Outcome, tally: Tally) -> list[tuple[str, Any]]:
+        """Rows that are bad in the same way share the work of saying so."""
         reasons, records = [], []
-        for rejection, record in outcome.rejections():
-            fault = rejection.fault
-            tally.count_rejection(self._share.number, rejection, fault)
-            place = {"file": rejection.path, "place": rejection.place, "feature": fault.feature, "step": fault.step}
-            reasons.append(json.dumps({**place, "problem": fault.problem, "value": rejection.value}) + "\n")
-            records.append(record)
-        return [(REJECTED, tfrecord.compressed(records)), (REASONS, "".join(reasons).encode())] if records else []
+        for block, counts, numbers, faults, originals in outcome.bad_rows_by_block():
+            start = f'{{"file": {json.dumps(block.path)}, "place": "{counts} '
+            ends: dict[Any, str] = {}
+            for number, fault in zip(numbers, faults, strict=True):
+                if (key := (fault.feature, fault.step, fault.problem, repr(fault.value))) not in ends:
+                    rejection = Rejection(outcome.source.split, block.path, f"{counts} {number}", fault)
+                    why = {"feature": fault.feature, "step": fault.step, "problem": fault.problem}
+                    ends[key] = json.dumps({**why, "value": rejection.value})[1:]
+                tally.count_rejection(self._share.number, rejection, fault)
+                reasons.append(f'{start}{number}", {ends[key]}\n')
+            records += originals
+        return [(REJECTED, deflated_records(records)), (REASONS, "".join(reasons).encode())] if records else []
 
     def _unread(self, block: Block) -> set[str]:
         """The features of the first rows that the schema does not have."""

@@ -81,7 +81,7 @@ def with_inferred_schema(
 
 
 def survey_chunk(spec: Spec, source: Source, chunk: Sequence[Block]) -> Survey:
-    request = Request(usage=Usage.of(spec), surveys=True, skips_ignored=False)
+    request = Request(usage=Usage.of(spec), surveys=True, wants_all=True)
     return FORMATS[source.format].parse(chunk, source, request).survey
 
 

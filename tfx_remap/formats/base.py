@@ -93,15 +93,15 @@ class Request:
     """The columns that are text whatever the survey finds."""
     schema_columns: Collection[str] = ()
     """All of them, wanted or not."""
-    skips_ignored: bool = True
+    wants_all: bool = False
+    """Whether even the columns that nothing is made from are wanted."""
 
     @functools.cached_property
     def _lower_names(self) -> set[str]:
         return set(map(str.lower, self.types))
 
     def wants(self, name: str) -> bool:
-        is_surveyed = self.surveys and not (self.skips_ignored and self.usage.ignores(name))
-        return is_surveyed or name.lower() in self._lower_names
+        return self.wants_all or name.lower() in self._lower_names or (self.surveys and not self.usage.ignores(name))
 
 
 @dataclass

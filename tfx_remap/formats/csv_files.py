@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from tfx_remap import limits
 from tfx_remap.errors import RemapError, listing, located
-from tfx_remap.formats import columns, csv_quotes, text_lines
+from tfx_remap.formats import columns, csv_quotes, raw_records, text_lines
 from tfx_remap.formats.base import Block, Fault, Piece, Request, Source, open_input
 from tfx_remap.formats.conversion import matches
 from tfx_remap.formats.flattening import Cells
@@ -74,16 +74,14 @@ class Csv(Table):
             cells.append((header[place], Cells.one_a_row(text, True).without(columns.value_sizes(text) == 0)))
         yield Part(len(records), cells, unreadable)
 
-    def as_text(self, block: Block, positions: Sequence[int]) -> list[dict[str, list[bytes]]]:
+    def unreadable_original(self, block: Block, position: int) -> bytes:
         csv.field_size_limit(limits.LINE_BYTES)
-        dialect, rows = block.dialect, []
-        for record in block.records.take(pa.array(positions, pa.int64())).to_pylist():
-            cells = next(delimited.reader(record.replace("\0", "\ufffd"), dialect.separator, quotes=dialect.quotes))
-            if dialect.stands_for:
-                cells = [cell.replace(_STAND_IN, dialect.stands_for) for cell in cells]
-            named = enumerate(itertools.zip_longest(block.header, cells), 1)
-            rows.append({name or f"column {number}": [cell.encode()] for number, (name, cell) in named if cell})
-        return rows
+        dialect, record = block.dialect, block.records[position].as_py().replace("\0", "\ufffd")
+        cells = next(delimited.reader(record, dialect.separator, quotes=dialect.quotes))
+        if dialect.stands_for:
+            cells = [cell.replace(_STAND_IN, dialect.stands_for) for cell in cells]
+        named = enumerate(itertools.zip_longest(block.header, cells), 1)
+        return raw_records.as_example({name or f"column {number}": cell for number, (name, cell) in named if cell})
 
 
 def _long_separator(reading: Reading) -> str | None:
@@ -222,7 +220,9 @@ class _Reader:
         """Files that were joined repeat their header, perhaps after a byte order mark."""
         is_header = np.isin(columns.value_sizes(records), columns.value_sizes(self._repeated_headers))
         if is_header.any():
-            is_header[is_header] = columns.to_numpy(pc.is_in(records.filter(is_header), self._repeated_headers))
+            is_header[is_header] = columns.to_numpy(
+                pc.is_in(records.filter(pa.array(is_header)), self._repeated_headers)
+            )
         return is_header
 
 

@@ -13,7 +13,7 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_remap import limits
 from tfx_remap.errors import RemapError
-from tfx_remap.formats import columns, flattening, survey, text_lines
+from tfx_remap.formats import columns, example_bytes, flattening, survey, text_lines
 from tfx_remap.formats.base import Block, Fault, Piece, Request, Source, open_input
 from tfx_remap.formats.conversion import EXACT_IN_FLOAT64
 from tfx_remap.formats.flattening import Cells
@@ -68,8 +68,9 @@ class JsonLines(Table):
                 for start in range(0, len(block), _SLOW_PART_LINES):
                     yield _by_python(block[start : start + _SLOW_PART_LINES].to_pylist(), request)
 
-    def as_text(self, block: Block, positions: Sequence[int]) -> list[dict[str, list[bytes]]]:
-        return [{"line": [block.records[position].as_py().rstrip("\r\n").encode()]} for position in positions]
+    def originals(self, block: Block, positions: Sequence[int]) -> list[bytes]:
+        lines = pc.utf8_rtrim(block.records.take(pa.array(positions, pa.int64())), "\r\n").cast(pa.large_binary())
+        return example_bytes.encode({"line": columns.from_lengths(lines, np.ones(len(lines)))})
 
 
 def _refuse_documents(path: str, first_line: str, head: bytes) -> None:

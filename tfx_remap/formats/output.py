@@ -1,13 +1,13 @@
 """What the engine needs of a format that transformed examples are stored in."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 import tensorflow as tf
 
-from tfx_remap.formats import tfrecord
+from tfx_remap.formats import example_bytes, gzip_stream, tfrecord
 from tfx_remap.graph.folder import TransformGraph
 
 
@@ -35,17 +35,18 @@ class Output:
         """Makes finished shards agree in whatever each worker had to decide alone."""
 
 
+def deflated_records(records: Sequence[bytes]) -> gzip_stream.Deflated:
+    return gzip_stream.deflated(tfrecord.framed(records))
+
+
 class TfRecordOutput(Output):
     suffix = ".gz"
 
-    def encode(self, stored: Mapping[str, pa.Array]) -> bytes:
-        return tfrecord.compressed_examples(stored)
+    def encode(self, stored: Mapping[str, pa.Array]) -> gzip_stream.Deflated:
+        return deflated_records(example_bytes.encode(stored))
 
-    @contextlib.contextmanager
-    def shard(self, path: str) -> Iterator[Callable[[bytes], None]]:
-        with tf.io.gfile.GFile(path, "wb") as file:
-            file.write(tfrecord.compressed([]))  # so that the file is gzip even with no rows
-            yield file.write
+    def shard(self, path: str) -> contextlib.AbstractContextManager[Callable[[Any], None]]:
+        return gzip_stream.writing(path)
 
     def first_rows(self, path: str, rows: int) -> list[bytes]:
         return list(tf.data.TFRecordDataset(path, "GZIP").batch(rows).take(1).get_single_element().numpy())

@@ -188,7 +188,9 @@ def _are_codes(text: pa.Array, numbers: np.ndarray) -> np.ndarray:
         is_code[is_code] = matches(text.filter(pa.array(is_code)), numerals.CODE)
     if numbers.dtype.kind == "f" and (is_huge := abs(numbers) >= 2.0**63).any():
         is_huge[is_huge] = matches(text.filter(pa.array(is_huge)), r"[-+]?[0-9]+(?:\.0*)?")
-        is_code[is_huge] |= np.array([numerals.whole(c) is None for c in text.filter(is_huge).to_pylist()], bool)
+        is_code[is_huge] |= np.array(
+            [numerals.whole(c) is None for c in text.filter(pa.array(is_huge)).to_pylist()], bool
+        )
     return is_code
 
 

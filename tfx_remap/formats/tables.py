@@ -9,11 +9,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
-import tensorflow as tf
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_remap.errors import RemapError, listing, show
-from tfx_remap.formats import columns, flattening
+from tfx_remap.formats import columns, example_bytes, flattening
 from tfx_remap.formats.base import Block, ColumnTypes, Fault, Format, Parsed, Piece, Request, Source
 from tfx_remap.formats.conversion import Column
 from tfx_remap.formats.flattening import Cells
@@ -21,7 +20,7 @@ from tfx_remap.formats.survey import Survey, facts_of
 from tfx_remap.spec.reading import Reading
 
 _NO_PARTITION_VALUE = ("", "__HIVE_DEFAULT_PARTITION__")
-_EVERY_COLUMN = Request(surveys=True)
+_EVERY_COLUMN = Request(wants_all=True)
 
 
 @dataclass
@@ -70,20 +69,17 @@ class Table(Format):
         return results[0][1] if len(results) == 1 else _joined(results)
 
     def originals(self, block: Block, positions: Sequence[int]) -> list[bytes]:
-        records = []
-        for row in self.as_text(block, positions):
-            example = tf.train.Example()
-            for name, text in row.items():
-                example.features.feature[name].bytes_list.value.extend(text)
-            records.append(example.SerializeToString(deterministic=True))
-        return records
-
-    def as_text(self, block: Block, positions: Sequence[int]) -> list[dict[str, list[bytes]]]:
+        """The rows' cells, as text."""
         chosen = replace(block, numbers=positions, records=block.records.take(pa.array(positions, pa.int64())))
         (part,) = self.parts([chosen], Source("", "", ()), _EVERY_COLUMN)
         lists = {name: Column(cells).converted(schema_pb2.BYTES, False, False)[0] for name, cells in part.cells}
-        rows = zip(*(columns.decoded(column).to_pylist() for column in lists.values()), strict=True)
-        return [dict(zip(lists, row, strict=True)) for row in rows]
+        records = example_bytes.encode({name: columns.decoded(column) for name, column in lists.items()})
+        for row in part.unreadable:
+            records[row] = self.unreadable_original(chosen, row)
+        return records
+
+    def unreadable_original(self, block: Block, position: int) -> bytes:
+        raise NotImplementedError
 
 
 def _partition_of(path: str, root: str) -> dict[str, str]:

@@ -17,6 +17,14 @@ ATTEMPTS = "attempts"
 _OWN_ENTRIES = {EXAMPLES: ("Split-",), REJECTED: ("Split-", "Reasons-"), REPORT: ("report.json", "report.html")}
 
 
+class ExplainedError(RemapError):
+    """A failure that staged files explain. `staging_for` keeps them, and adds to the message where they are."""
+
+    def __init__(self, message: str, artifacts: Mapping[str, moving.Tree] | None = None) -> None:
+        super().__init__(message)
+        self.artifacts = artifacts or {}
+
+
 def graph_id(folder: str) -> str:
     """The same for a graph and its copies, and for no other."""
     digest = hashlib.sha256()
@@ -91,15 +99,18 @@ def _resolved(path: str) -> str:
 @contextlib.contextmanager
 def staging_for(output: str, beside: bool = False) -> Iterator[str]:
     """A hidden folder on the output's file system, removed afterwards. Nothing in it is ever an only copy."""
-    name = f"unfinished-{uuid.uuid4().hex[:12]}"
-    if not beside and paths.exists(output):
-        staging = os.path.join(output, f".{name}")
-    else:
-        staging = os.path.join(os.path.dirname(output), f".{os.path.basename(output)}.{name}")
+    run = uuid.uuid4().hex[:12]
+    is_inside = not beside and paths.exists(output)
+    parent, stem = (output, "") if is_inside else (os.path.dirname(output), f"{os.path.basename(output)}.")
+    staging, failed = os.path.join(parent, f".{stem}unfinished-{run}"), os.path.join(parent, f"{stem}failed-{run}")
     with paths.accessing(output):
         tf.io.gfile.makedirs(staging)
     try:
         yield staging
+    except ExplainedError as error:
+        for name, tree in error.artifacts.items():
+            moving.move(tree, os.path.join(failed, name))
+        raise RemapError(f"{error}\nThe report, and every bad row with its reason, are in {failed}.") from None
     finally:
         with contextlib.suppress(RemapError):
             if paths.exists(attempts := os.path.join(staging, ATTEMPTS)):
@@ -130,15 +141,6 @@ def publish(
     with replacing.locked(output):
         _check_entries(output, artifacts, overwrite, applied)  # another run may have finished meanwhile
         replacing.replace(output, artifacts)
-
-
-def keep_failed(artifacts: Mapping[str, moving.Tree], staging: str) -> str:
-    """Saves what explains a failed run in a new folder beside `staging`, and returns that folder."""
-    stem, _, run = os.path.basename(staging).removeprefix(".").rpartition("unfinished-")
-    folder = os.path.join(os.path.dirname(staging), f"{stem}failed-{run}")
-    for name, tree in artifacts.items():
-        moving.move(tree, os.path.join(folder, name))
-    return folder
 
 
 def fill(folder: str, tree: moving.Tree) -> None:

@@ -1,7 +1,6 @@
 """What a finished pass left in the staging folder, with each shard under the name that it is to have."""
 
 import json
-import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +10,6 @@ from tfx_remap import paths, publishing
 from tfx_remap.engine import application
 from tfx_remap.engine.job import Job
 from tfx_remap.engine.shards import EXAMPLES, REASONS, REJECTED
-from tfx_remap.errors import RemapError
 from tfx_remap.formats import tfrecord
 from tfx_remap.formats.registry import output_named
 from tfx_remap.formats.sharing import Share
@@ -35,7 +33,7 @@ class Staged:
 
 
 def collect(job: Job, shares: Sequence[Share], stored_splits: Sequence[str]) -> Staged:
-    """Raises if the run failed by its counts, once its report and its bad rows have been put where they stay."""
+    """Raises if the run failed by its counts, with its report and its bad rows."""
     result = json.loads(paths.read_text(job.staged(application.RESULT_FILE)))
     rejected: Files = {}
     for split in dict.fromkeys(share.source.split for share in shares):
@@ -45,10 +43,7 @@ def collect(job: Job, shares: Sequence[Share], stored_splits: Sequence[str]) -> 
         rejected |= _numbered(_files(shards, REASONS), f"Reasons-{split}/rejected_examples", ".jsonl")
     if result.get("failure"):
         kept = {publishing.REJECTED: rejected, publishing.REPORT: result["report"]}
-        folder = publishing.keep_failed(kept, job.workers.staging)
-        raise RemapError(f"{result['failure']}\nThe report, and every bad row with its reason, are in {folder}.")
-    for warning in result["warnings"]:
-        logging.getLogger("tfx_remap").warning(warning)
+        raise publishing.ExplainedError(result["failure"], kept)
     examples: dict[int, Files] = {share.source.span: {} for share in shares}
     for span, files in examples.items():
         for split in dict.fromkeys(stored_splits):

@@ -11,6 +11,7 @@ from helpers import FLOATS, INTS, TEXTS, schema_of, serialize, stored, write_exa
 from tfx_remap import run, verify
 from tfx_remap.compat import ExamplesToRecordBatchDecoder
 from tfx_remap.formats import example_bytes, examples, tfrecord
+from tfx_remap.formats.output import TfRecordOutput
 
 EDGES = [sign * 2**bits + step for bits in range(63) for sign in (1, -1) for step in (-1, 0)] + [2**63 - 1, -(2**63)]
 TYPES = {"int64_list": pa.int64(), "float_list": pa.float32(), "bytes_list": pa.large_binary()}
@@ -37,15 +38,20 @@ def as_arrow(rng, kind, rows):
     return column[1:]
 
 
+def write(path, columns, times=1):
+    output = TfRecordOutput(None, columns)
+    with output.shard(str(path)) as add:
+        for _ in range(times):
+            add(output.encode(columns))
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_three_parsers_read_what_is_written(tmp_path, seed):
     rng = random.Random(seed)
     count = rng.choice([1, 2, 30])
     kinds = {f"{i}{rng.choice(['', 'é/x', 'n' * 130])}": rng.choice(list(TYPES)) for i in range(rng.randint(1, 6))}
     rows = {name: random_rows(rng, kind, count) for name, kind in kinds.items()}
-    (tmp_path / "a.gz").write_bytes(
-        2 * tfrecord.compressed_examples({n: as_arrow(rng, kinds[n], rows[n]) for n in rows})
-    )
+    write(tmp_path / "a.gz", {name: as_arrow(rng, kinds[name], rows[name]) for name in rows}, times=2)
 
     (records,) = tf.data.TFRecordDataset(str(tmp_path / "a.gz"), "GZIP").batch(2 * count)
     written = records.numpy().tolist()
@@ -64,7 +70,7 @@ def test_three_parsers_read_what_is_written(tmp_path, seed):
 def test_no_rows_make_an_empty_file(tmp_path):
     nothing = {name: pa.array([], pa.large_list(kind)) for name, kind in TYPES.items()}
     assert len(example_bytes.encode(nothing)) == 0
-    (tmp_path / "a.gz").write_bytes(tfrecord.compressed_examples(nothing) + tfrecord.compressed([]))
+    write(tmp_path / "a.gz", nothing)
     assert list(tf.data.TFRecordDataset(str(tmp_path / "a.gz"), "GZIP")) == []
 
 

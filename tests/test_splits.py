@@ -87,6 +87,7 @@ def test_every_way_to_give_two_folders(found, given):
         ("a.csv 1.png", "both images and data"),
         ("a.parquet _delta_log/0.json", "Delta table"),
         (" ".join(f"{v}/dataset_info.json {v}/t-train.tfrecord-0-of-1" for v in "12"), "several TFDS"),
+        ("1.png 2.ppm", "2.ppm is an image"),
         ("README.md", "holds no"),
     ],
 )

@@ -29,6 +29,7 @@ _DESCRIPTION = re.compile(
     r"|.*\.(md|rst|pdf|html?|docx?|py|ipynb|sh|log|ya?ml|toml|cfg|ini|pbtxt|names|crc|md5|sha256|dvc)",
     re.IGNORECASE,
 )
+_OTHER_PICTURES = (".ppm", ".pgm", ".pbm", ".jp2", ".jxl", ".heif", ".dcm", ".exr", ".tga")
 _TFDS_INFO = "dataset_info.json"
 _TFDS_DESCRIPTION = re.compile(r"(dataset_info|features|metadata)\.json|.*[.-]labels\.txt")
 _TFDS_SHARD = re.compile(r"\w+-([\w.-]+)\.(tfrecord|parquet)-\d+-of-\d+")
@@ -187,7 +188,7 @@ class _Search:
         images = [item for item in found if item.format == "images"]
         files = [item for item in found if item.format != "images"]
         if self._format == "images" or (images and not self._format):
-            _refuse_beside_images(entry, [] if self._format else files)
+            _refuse_beside_images(entry, files, is_stated=bool(self._format))
             found = images
         else:
             _refuse_versions(entry, files)
@@ -210,10 +211,12 @@ class _Search:
         )
 
 
-def _refuse_beside_images(entry: str, files: list[_Found]) -> None:
+def _refuse_beside_images(entry: str, files: list[_Found], is_stated: bool) -> None:
     """Other files, such as annotations in text or XML, are no rows."""
     for item in files:
-        if item.format:
+        if item.path.lower().endswith(_OTHER_PICTURES):
+            raise RemapError(f"{item.path} is an image in a format that is not read. Convert it to JPEG or PNG.")
+        if item.format and not is_stated:
             raise RemapError(
                 f"{entry} holds both images and data such as {item.path}. Name the file or the image folder, "
                 "or say which is meant with `read: {format: ...}`."

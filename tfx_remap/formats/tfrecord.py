@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import google_crc32c
 import numpy as np
@@ -12,7 +12,7 @@ from isal import isal_zlib
 
 from tfx_remap import limits
 from tfx_remap.errors import RemapError
-from tfx_remap.formats import example_bytes, examples
+from tfx_remap.formats import examples
 from tfx_remap.formats.base import (
     BLOCK_BYTES,
     Block,
@@ -55,11 +55,6 @@ class TfRecord(Format):
 
 def _records(blocks: Sequence[Block]) -> list[bytes]:
     return [record for block in blocks for record in block.records]
-
-
-def compressed_examples(stored: Mapping[str, pa.Array]) -> bytes:
-    """List columns as one gzip member of tf.Examples."""
-    return compressed(example_bytes.encode(stored))
 
 
 def compressed(records: Sequence[bytes]) -> bytes:

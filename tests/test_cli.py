@@ -84,3 +84,9 @@ def test_command(cli, line, code, expected):
     assert expected in text
     assert "Traceback" not in text
     assert not Path("no").exists()
+
+
+def test_inputs_name_their_splits(cli, folder):
+    cli("apply out --input march=pets.csv --output named --output-format parquet")
+    assert [path.suffix for path in (folder / "named/transformed_examples/Split-march").iterdir()] == [".parquet"]
+    assert "every --input" in cli("apply out --input march=pets.csv --input odd.csv --output mixed", code=2)

@@ -203,9 +203,8 @@ def open_input(path: str) -> Iterator[Any]:
             raise damaged(path, str(error)) from None
 
 
-def is_gzipped(path: str) -> bool:
-    with open_input(path) as stream:
-        return isinstance(stream, igzip.IGzipFile)
+def is_gzipped(stream: Any) -> bool:
+    return isinstance(stream, igzip.IGzipFile)
 
 
 def damaged(path: str, how: str) -> RemapError:

@@ -72,7 +72,7 @@ class Csv(Table):
             if dialect.stands_for:
                 text = pc.replace_substring(text, _STAND_IN, dialect.stands_for)
             cells.append((header[place], Cells.one_a_row(text, True).without(columns.value_sizes(text) == 0)))
-        yield Part(len(records), cells, unreadable)
+        yield Part(len(records), cells, unreadable, source.reading.decimal)
 
     def unreadable_original(self, block: Block, position: int) -> bytes:
         csv.field_size_limit(limits.LINE_BYTES)

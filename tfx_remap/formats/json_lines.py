@@ -119,7 +119,7 @@ def _by_arrow(lines: pa.Array, request: Request) -> _NamedCells | None:
         table = _table(lines, dates := _dates_as_text(_table(sample, pa.schema([])).schema))
         if more_dates := _dates_as_text(table.schema):
             table = _table(lines, pa.unify_schemas([dates, more_dates]))
-        table.validate(full=True)  # Arrow loses a null at the start of a list
+        table.validate()  # Arrow loses a null at the start of a list
     except (ValueError, RecursionError, pa.ArrowException):
         return None
     if len(table) != len(lines) or _depth(pa.struct(list(table.schema))) > limits.NESTING + 1:

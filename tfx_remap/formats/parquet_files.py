@@ -46,7 +46,7 @@ class Parquet(Table):
                 group = metadata.row_group(number)
                 chunks = [group.column(place) for place in range(group.num_columns)]
                 # Text stays in its dictionary until its size is known: a few bytes can stand for gigabytes.
-                coded = [c.path_in_schema for c in chunks if c.physical_type == "BYTE_ARRAY" and _has_dictionary(c)]
+                coded = [c.path_in_schema for c in chunks if c.physical_type == "BYTE_ARRAY" and _is_mostly_coded(c)]
                 if coded != opened_for:  # opening seeks to the end, which empties the file system's buffer
                     file = pq.ParquetFile(stream, metadata=metadata, read_dictionary=coded, buffer_size=buffer)
                     opened_for = coded
@@ -62,9 +62,13 @@ def _leaves_by_field(schema: pa.Schema) -> dict[str, list[str]]:
     }
 
 
-def _has_dictionary(chunk: Any) -> bool:
+def _is_mostly_coded(chunk: Any) -> bool:
+    """Values past a full dictionary are stored plain. Arrow would add them all to it, and copy it for each batch."""
     encodings = " ".join(chunk.encodings)
-    return "DICTIONARY" in encodings and "DELTA" not in encodings
+    if "DICTIONARY" not in encodings or "DELTA" in encodings:
+        return False
+    dictionary_bytes = chunk.data_page_offset - chunk.dictionary_page_offset if chunk.has_dictionary_page else 0
+    return chunk.total_uncompressed_size <= _BATCH_BYTES or 2 * dictionary_bytes > chunk.total_compressed_size
 
 
 def _batch_rows(rows: int, chunks: list[Any], schema: Any) -> int:

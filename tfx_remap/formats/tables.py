@@ -30,6 +30,8 @@ class Part:
     rows: int
     cells: Iterable[tuple[str, Cells]]
     unreadable: dict[int, Fault] = field(default_factory=dict)
+    decimal: str | None = None
+    """The decimal mark, where the format leaves it open and the user has named it."""
 
 
 class Table(Format):
@@ -122,7 +124,7 @@ def _parse_part(part: Part, partition: dict[str, str], source: Source, request: 
         if name.lower() not in own_names and request.wants(name):
             is_missing = value in _NO_PARTITION_VALUE
             found[name] = Cells.empty(part.rows) if is_missing else Cells.one_a_row(pa.repeat(value, part.rows), True)
-    decimal = source.reading.decimal
+    decimal = part.decimal
     by_name = {name: Column(cells, None if name in partition else decimal) for name, cells in found.items()}
     other_spellings = {name.lower(): name for name in by_name if name not in request.types}
     parsed, usage = Parsed({}, {}), request.usage

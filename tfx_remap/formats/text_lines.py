@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tfx_remap import limits
 from tfx_remap.errors import RemapError
-from tfx_remap.formats.base import Block, Piece, is_gzipped
+from tfx_remap.formats.base import Block, Piece, is_gzipped, open_input
 from tfx_remap.spec.reading import Reading
 
 BOM = codecs.BOM_UTF8
@@ -26,8 +26,9 @@ def is_utf8(encoding: str) -> bool:
 
 
 def byte_ranges(path: str, reading: Reading, size: int, count: int) -> list[Piece]:
-    if not is_utf8(reading.encoding) or is_gzipped(path):
-        return [Piece(path)]
+    with open_input(path) as stream:  # an old Mac's lines end in no line feed
+        if not is_utf8(reading.encoding) or is_gzipped(stream) or b"\n" not in stream.read(HEAD_BYTES):
+            return [Piece(path)]
     starts = [size * number // count for number in range(count)]
     return [Piece(path, start, end) for start, end in itertools.zip_longest(starts, starts[1:])]
 

@@ -67,6 +67,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
                 paths.absolute(exec_properties.get("files_root") or "."),
                 Workers.of(self._beam_pipeline_args, staging, code.wheels, make_pipeline),
                 output_format=exec_properties.get("output_format") or "tfrecord",
+                stores_lists=True,
                 cache_in=_only_uri(input_dict, "analyzer_cache"),
                 cache_out=os.path.join(staging, "cache") if output_dict.get("updated_analyzer_cache") else None,
             )

@@ -23,6 +23,8 @@ class Job:
     output_format: str = "tfrecord"
     guess: Any = None
     """The survey plan of a schema that was guessed, and is yet to be confirmed."""
+    stores_lists: bool = False
+    """Whether every Parquet column is a list, which is all that TFX's components read."""
     cache_in: str | None = None
     """The folder of an earlier run's analyzer cache, to be read only."""
     cache_out: str | None = None

@@ -155,6 +155,6 @@ def _publish(
     applied: str | None = None,
 ) -> dict[str, Any]:
     report = staged.read_report()
-    artifacts = {EXAMPLES: staged.examples[0], REJECTED: staged.rejected, REPORT: staged.report, **more}
+    artifacts: dict[str, Any] = {EXAMPLES: staged.examples[0], REJECTED: staged.rejected, REPORT: staged.report, **more}
     publishing.publish(artifacts, output, staging, overwrite, applied=applied)
     return report

@@ -12,9 +12,6 @@ from typing import Any
 from tfx_remap.errors import RemapError
 from tfx_remap.text import numerals
 
-NUMBER_WITH_COMMAS = "[-+]?\\d+([. '\u00a0\u202f]\\d{3})*,\\d+|-?\\d{1,3}(,\\d{3})+(\\.\\d+)?"
-SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]"
-MISSING_NUMBERS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None", "-", "?"]
 _SEPARATORS = ",\t;|"
 _SAMPLE_ROWS = 200
 
@@ -29,7 +26,7 @@ class Layout:
 
 def reader(text: str | Iterable[str], separator: str, strict: bool = False, quotes: bool = True) -> Any:
     lines = io.StringIO(text, newline="") if isinstance(text, str) else text
-    quoting = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
     return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ", strict=strict, quoting=quoting)
 
 

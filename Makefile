@@ -59,12 +59,14 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks.against_transform $(ARGS)
-	$(BIN)/python -m benchmarks.tf_data
-	$(BIN)/python -m benchmarks.serving
+	$(BIN)/python -m benchmarks.against_table_tools
+	$(BIN)/python -m benchmarks.against_itself
 
 bench-interfaces: install
 	$(BIN)/python -m benchmarks.scaling $(ARGS)
 	$(BIN)/python -m benchmarks.steps
+	$(BIN)/python -m benchmarks.tf_data
+	$(BIN)/python -m benchmarks.serving
 	$(BIN)/python -m benchmarks.interfaces
 
 constraints:

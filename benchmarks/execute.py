@@ -35,6 +35,8 @@ def execute(side: str, data: Path, out: Path, function: str | None, workers: int
         "schema": _artifact(artifacts.Schema, data / "schema"),
     }
     inputs["examples"][0].split_names = json.dumps(["train", "eval"])
+    if "##SEQUENCE##" in (data / "schema/schema.pbtxt").read_text():
+        inputs["examples"][0].set_string_custom_property("payload_format", "FORMAT_TF_SEQUENCE_EXAMPLE")
     kinds = {"transform_graph": artifacts.TransformGraph, "transformed_examples": artifacts.Examples}
     properties: dict[str, Any] = {"spec": str(data / "remap.yaml")}
     if function:

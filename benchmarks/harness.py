@@ -46,6 +46,15 @@ def workload(name: str, rows: int, seed: int = 0) -> Path:
     return folder
 
 
+def median_run(
+    measure: Callable[[], dict[str, float]], runs: int, first: dict[str, float] | None = None
+) -> dict[str, float]:
+    """The run of median wall time. One that takes a minute or more is not repeated."""
+    found = [first or measure()]
+    found += [measure() for _ in range(runs - 1 if found[0]["wall"] < 60 else 0)]
+    return sorted(found, key=lambda run: run["wall"])[len(found) // 2]
+
+
 def interleaved(actions: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
     """Median seconds. The actions take turns, so that a slow spell of the machine hits them alike."""
     times: dict[str, list[float]] = {name: [] for name in actions}

@@ -183,6 +183,7 @@ def _measure(arguments: Arguments) -> dict[str, float]:
     return {
         "rows": sum(split["rows_in"] for split in report["splits"].values()),
         "wall": time.perf_counter() - wall,
+        "cpu": time.process_time() - cpu,
         "report": sum(spent) / (time.process_time() - cpu),
         "peak_mb": peak_mb(),
     }

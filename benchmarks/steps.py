@@ -29,6 +29,9 @@ MAKERS: dict[str, _Maker] = {
     "digits": lambda rng: [b"%d" % rng.integers(10**6)],
     "text": lambda rng: [b" Some Words %d and more words " % rng.integers(1000)],
     "packed": lambda rng: [rng.bytes(4 * rng.integers(1, 40))],
+    "tensor": lambda rng: [
+        tf.make_tensor_proto(rng.integers(100, size=rng.integers(2, 40), dtype="i4")).SerializeToString()
+    ],
     "path": lambda rng: [b"data/train/class%d/%d.jpg" % (rng.integers(20), rng.integers(10**6))],
 }
 CASES: list[tuple[str, dict[str, Any]]] = [
@@ -45,6 +48,14 @@ CASES: list[tuple[str, dict[str, Any]]] = [
     ("text", {"clean_text": {"lower": True, "trim": True}}),
     ("digits", {"cast": {"to": "int64"}}),
     ("path", {"path_part": {"index": -2}}),
+    ("ids", {"strip": {"keep_last": 8}}),
+    ("text", {"replace": {"pattern": "[0-9]+", "by": "#"}}),
+    ("tensor", {"parse_tensor": {"dtype": "int32"}}),
+    ("word", {"hash": {"buckets": 1000}}),
+    ("id", {"clip": {"min": 10, "max": 90}}),
+    ("id", {"log1p": {}}),
+    ("id", {"scale": {"to": "z_score"}}),
+    ("id", {"bucketize": {"buckets": 10}}),
 ]
 
 
@@ -70,7 +81,8 @@ def _measure(kind: str, step: dict[str, Any], folder: Path) -> list[str]:
         .map(lambda batch: tf.io.parse_example(batch, features))
         .cache()
     )
-    mapped = interleaved({"": functools.partial(_drain, parsed.map(spec.as_function(batched=True)))}, 3)[""]
+    function = functools.partial(graph.transform, batched=True) if spec.learns else spec.as_function(batched=True)
+    mapped = interleaved({"": functools.partial(_drain, parsed.map(function))}, 3)[""]
     serve = tf.function(lambda batch: graph.transform(tf.io.parse_example(batch, features), batched=True))
     served = interleaved({str(n): functools.partial(serve, tf.constant(records[:n])) for n in (1, BATCH)}, 100)
     return [f"{seconds:.1f}", f"{1e6 * mapped / ROWS:.2f}", *(f"{1e6 * value:.0f}" for value in served.values())]
@@ -82,7 +94,8 @@ def main() -> None:
     )
     for kind, step in CASES:
         with tempfile.TemporaryDirectory() as temp:
-            print_row([f"`{next(iter(step))}`", *_measure(kind, step, Path(temp))])
+            title = "strip: keep_last" if "keep_last" in str(step) else next(iter(step))
+            print_row([f"`{title}`", *_measure(kind, step, Path(temp))])
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from benchmarks import workloads
 
 Features = dict[str, Any]
 NEW_LABELS = [0, 6, 1, 2, 3, 4, 9, 5, 7, 8]
+ROAD_CLASSES = [7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33]
 
 
 def tabular(inputs: Features) -> Features:
@@ -54,6 +55,51 @@ def images(inputs: Features) -> Features:
         "label": tft.compute_and_apply_vocabulary(folder, vocab_filename="label"),
         "boxes": tf.ragged.boolean_mask(boxes, flat.with_values(has_area)),
     }
+
+
+def masks(inputs: Features) -> Features:
+    """Resizes an image and its mask to 224x224, and maps the mask's classes to training ids."""
+    training_ids = [ROAD_CLASSES.index(c) if c in ROAD_CLASSES else 255 for c in range(256)]
+
+    def load(files: tuple[tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+        image = tf.image.convert_image_dtype(tf.io.decode_jpeg(files[0], channels=3), tf.float32)
+        mask = tf.image.resize(tf.io.decode_png(files[1], channels=1), [224, 224], "nearest")[..., 0]
+        return tf.image.resize(image, [224, 224]), mask
+
+    signature = tf.TensorSpec([224, 224, 3]), tf.TensorSpec([224, 224], tf.uint8)
+    pixels, classes = tf.map_fn(load, (inputs["image"][:, 0], inputs["mask"][:, 0]), fn_output_signature=signature)
+    return {"image": pixels, "mask": tf.gather(tf.constant(training_ids, tf.int64), tf.cast(classes, tf.int32))}
+
+
+def _filled(column: tf.SparseTensor, value: Any) -> tf.Tensor:
+    return tf.sparse.to_dense(tf.SparseTensor(column.indices, column.values, [column.dense_shape[0], 1]), value)
+
+
+def _ids(values: Any, name: str) -> Any:
+    return tft.compute_and_apply_vocabulary(values, num_oov_buckets=1, vocab_filename=name)
+
+
+def clicks(inputs: Features) -> Features:
+    """Indexes 26 ids. Fills, logs and scales 13 counts, and bucketizes four of them."""
+    outputs = {"label": inputs["label"], **{f"c{c}": _ids(_filled(inputs[f"c{c}"], "?"), f"c{c}") for c in range(26)}}
+    for c in range(13):
+        count = tf.cast(_filled(inputs[f"i{c}"], 0), tf.float32)
+        outputs[f"i{c}"] = tft.scale_to_z_score(tf.math.log1p(count))
+        if c < 4:
+            outputs[f"b{c}"] = tft.bucketize(count, 10)
+    return outputs
+
+
+def histories(inputs: Features) -> Features:
+    """Keeps the last 50 items with their times, and indexes the items and the country."""
+    items, times = (tf.RaggedTensor.from_sparse(inputs[name])[:, -50:] for name in ("items", "times"))
+    return {"items": _ids(items, "items"), "times": times, "country": _ids(inputs["country"], "country")}
+
+
+def sessions(inputs: Features) -> Features:
+    """The same, with the last 20 steps of two feature lists."""
+    item, seconds = (inputs[name].merge_dims(1, 2)[:, -20:] for name in ("item", "seconds"))
+    return {"item": _ids(item, "item"), "seconds": seconds, "country": _ids(inputs["country"], "country")}
 
 
 def wide(inputs: Features) -> Features:

@@ -1,0 +1,4 @@
+features:
+  items: {steps: [strip: {keep_last: 50}, vocabulary]}
+  country: {steps: [vocabulary]}
+aligned: [[items, times]]

@@ -1,12 +1,14 @@
 """Ids across runs, and beside tft's own."""
 
+import shutil
+
 import apache_beam as beam
 import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
-from helpers import ONE_INT, ONE_TEXT, column, plain, schema_of, spec_of, write_examples
+from helpers import ONE_INT, ONE_TEXT, REPO, column, plain, schema_of, spec_of, write_examples
 
 from tfx_remap import RemapError, Spec, load, run
 from tfx_remap.compat import LOCAL_RUNNER
@@ -178,3 +180,84 @@ def test_a_user_s_function_sees_only_good_rows_and_its_assertions_count(tmp_path
     report = run(spec, data, tmp_path / "out", schema_of(x=ONE_TEXT), preprocessing_fn=function)
     assert (column(tmp_path / "out", "x"), column(tmp_path / "out", "x", "eval")) == ([[0], [2]], [[4]])
     assert [split["rows_rejected"] for split in report["splits"].values()] == [1, 1]
+
+
+@pytest.fixture(scope="module")
+def stock_graph(tmp_path_factory):
+    def by_hand(inputs):
+        return {"x": tft.compute_and_apply_vocabulary(inputs["x"], num_oov_buckets=3, vocab_filename="x")}
+
+    folder = tmp_path_factory.mktemp("stock")
+    with_tft(by_hand, [{"x": v} for v in ("", "", "a\nb", "a", "a", "b", "c")], schema_of(x=ONE_TEXT), folder)
+    return folder
+
+
+def test_what_transform_left_unknown_keeps_its_bucket_in_every_later_run(train, stock_graph):
+    spec, values = spec_of("vocabulary: {buckets: 3}"), ["", "a\nb", "a"]
+    expected = served(tft.TFTransformOutput(str(stock_graph)), [{"x": v} for v in values])["x"]
+    moved = train(spec, values, stock_graph)
+    assert column(moved, "x") == column(train(spec, values, moved), "x") == expected
+    assert train.report["vocabularies"]["x"]["ids"] == 6
+
+
+def test_a_damaged_or_blank_previous_graph_is_refused(train, stock_graph, tmp_path_factory):
+    spec = spec_of("vocabulary: {buckets: 3}")
+    copy = shutil.copytree(stock_graph, tmp_path_factory.mktemp("copy") / "graph")
+    ours = train(spec, "aabc") / "transform_graph"
+    for graph, text in ((copy, "a\nc\n"), (ours, "a\nc\n"), (ours, "a\nb\nc\n")):
+        (graph / "transform_fn/assets/x").write_text(text)
+        with pytest.raises(RemapError, match="truncated or edited"):
+            train(spec, "a", graph)
+    with pytest.raises(RemapError, match="truncated or edited"):
+        load(ours).transform({"x": ["a"]})
+    with pytest.raises(RemapError, match="previous_graph is empty"):
+        train(spec, "a", "")
+
+
+def test_a_change_from_text_to_integers_keeps_ids_or_is_refused(train):
+    integers = spec_of("cast: {to: int64}", "vocabulary")
+    text = train(spec_of("vocabulary"), ["7", "7", "none", "008"])
+    assert load(train(integers, ["7", "9"], text)).vocabulary("x") == [7, "none", "008", None, 9]
+    with pytest.raises(RemapError, match="'008' in previous_graph is now '8'"):
+        train(integers, ["8"], text)
+
+
+def test_a_vocabulary_that_continues_nothing_says_so(train):
+    train(
+        Spec.from_text("features: {x: &v {steps: [vocabulary]}, y: {from: x, <<: *v}}"),
+        "ab",
+        train(spec_of("vocabulary"), "a"),
+    )
+    assert [(v["continues"], v["added"]) for v in train.report["vocabularies"].values()] == [("x", 1), (None, 2)]
+    assert train.report["warnings"] == ["previous_graph has nothing for 'y', which is learnt afresh."]
+
+
+def test_a_graph_stored_in_format_1_continues(tmp_path):
+    earlier = load(REPO / "tests/data/graph_format_1")
+    data = write_examples(tmp_path / "in", train=[{"size": size, "name": "pug"} for size in ("xl", "l")])
+    run(earlier.spec, data, tmp_path / "out", previous_graph=REPO / "tests/data/graph_format_1")
+    assert load(tmp_path / "out").vocabulary("size") == ["s", "m", None, "l", "xl"]
+    assert column(tmp_path / "out", "kind") == [[1], [1]]
+
+
+def test_learnt_steps_in_a_row_and_waived_labels_inside_stock_tft(tmp_path):
+    spec = Spec.from_text("""
+    features:
+      code: {steps: [bucketize: {buckets: 4}, scale: {to: unit}]}
+      word: {steps: [vocabulary: {padding: true, capacity: 6}]}
+      class: {steps: [cast: {to: int64}]}
+      sign: {from: class, steps: [relabel: {mapping: {0: -1, 1: 1, 2: 1}}]}
+    labels: [class, sign]
+    """)
+    rows = random_rows(3)
+    stock = with_tft(spec.preprocessing_fn, rows, SCHEMA, tmp_path / "stock")
+    run(spec, write_examples(tmp_path / "in", train=rows), tmp_path / "out", SCHEMA)
+    assert served(stock, rows) == {name: column(tmp_path / "out", name) for name in spec.outputs}
+    waived = served(stock, [{**rows[0], "class": ""}])
+    assert (waived["class"], waived["sign"]) == ([[-1]], [[-2]])
+
+
+def test_stock_tft_refuses_a_label_that_a_capped_vocabulary_lacks(tmp_path):
+    function = spec_of("vocabulary: {min_count: 2}", labels=["x"]).preprocessing_fn
+    with pytest.raises(Exception, match="not in the vocabulary"):
+        with_tft(function, [{"x": v} for v in ("", "a", "a")], schema_of(x=ONE_TEXT), tmp_path)

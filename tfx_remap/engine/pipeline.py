@@ -1,6 +1,7 @@
 """A whole run, from sources to finished artifacts in the staging folder."""
 
 import dataclasses
+import os
 from collections.abc import Callable, Sequence
 
 import apache_beam as beam
@@ -32,6 +33,8 @@ def execute(
     function: user_function.Function | None,
 ) -> Staged:
     """`job.schema` is the input's own. Every split in `sources` is checked and counted in the report."""
+    if previous_graph is not None and not os.fspath(previous_graph).strip():
+        raise RemapError("previous_graph is empty, as an unset variable leaves it. Name the graph, or leave it out.")
     spec, schema, trace = check(job.spec, job.schema, has_function=function is not None)
     job = dataclasses.replace(job, spec=spec, schema=schema)
     splits = list(dict.fromkeys(source.split for source in sources))

@@ -1,6 +1,7 @@
 """What a finished pass left in the staging folder, with each shard under the name that it is to have."""
 
 import json
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,6 +45,8 @@ def collect(job: Job, shares: Sequence[Share], stored_splits: Sequence[str]) -> 
     if result.get("failure"):
         kept = {publishing.REJECTED: rejected, publishing.REPORT: result["report"]}
         raise publishing.ExplainedError(result["failure"], kept)
+    for warning in result["warnings"]:
+        logging.getLogger("tfx_remap").warning(warning)
     examples: dict[int, Files] = {share.source.span: {} for share in shares}
     for span, files in examples.items():
         for split in dict.fromkeys(stored_splits):

@@ -15,7 +15,7 @@ from tensorflow_transform.beam.analysis_graph_builder import get_analysis_datase
 
 from tfx_remap import paths
 from tfx_remap.compat import untyped
-from tfx_remap.engine import record_batches
+from tfx_remap.engine import function_cache, record_batches
 from tfx_remap.engine.analysis import Analysis
 from tfx_remap.engine.distribution import Distribute
 from tfx_remap.engine.job import Job
@@ -61,7 +61,7 @@ def save_graph(
             spans = {
                 cache.DatasetKey(name): shares for name, shares in analysis.shares_by_span(manifest.states).items()
             }
-            earlier = pipeline | cache.ReadAnalysisCacheFromFS(job.cache_in, list(spans)) if job.cache_in else {}
+            earlier = function_cache.read(pipeline, job.cache_in, list(spans)) if job.cache_in else {}
             needed = get_analysis_dataset_keys(whole, job.schema.type_specs, list(spans), earlier, False)
             batches = {key: read(key.key, shares) if key in needed else None for key, shares in spans.items()}
             analyze = tft_beam.AnalyzeDatasetWithCache(whole, pipeline)
@@ -82,7 +82,7 @@ def _write_cache(pipeline: beam.Pipeline, job: Job, updated: Mapping[Any, Any], 
         for path in paths.children(folder) if tf.io.gfile.exists(folder) else []:
             paths.write(os.path.join(job.cache_out, span.key, os.path.basename(path)), paths.read_bytes(path))
     tf.io.gfile.makedirs(job.cache_out)
-    _ = updated | "WriteCache" >> cache.WriteAnalysisCacheToFS(pipeline, job.cache_out, spans)
+    function_cache.write(pipeline, updated, job.cache_out, spans)
 
 
 @contextlib.contextmanager

@@ -109,7 +109,7 @@ class Tally:
         if not self.first_rejection[1]:
             self.first_rejection = (share, str(rejection))
         if fault.is_lookup:
-            self.totals.update([("seen", fault.feature, fault.step), ("unknown", fault.feature, fault.step)])
+            self.totals.update((what, fault.feature, fault.step) for what in ("seen", "unknown"))
             self._count_values(("refused", fault.feature, fault.step), {fault.value: 1})
 
     def count_probes(self, probed: Iterable[Probed]) -> None:

@@ -17,6 +17,7 @@ setup(
     install_requires=[
         "tensorflow-transform>=1.16,<1.22",
         "click>=8.1",
+        "cloudpickle>=2.2",
         "google-crc32c>=1.5",
         "isal>=1.6",
         "jinja2>=3.1",

@@ -61,8 +61,10 @@ def test_without_tfx_the_component_names_the_extra():
         (
             "preview remap.yaml --input pets.csv",
             0,
-            r"kind (from breed) 'pug' [0.0, 1.0] chip '007' '007' name '[red]Rex\x1b[2J'",
+            "kind (from breed) 'pug' [0.0, 1.0] 'dog' 2 kind (from breed)",
         ),
+        ("preview remap.yaml --input pets.csv --rows 1", 0, r"chip '007' name '[red]Rex\x1b[2J'"),
+        ("check remap.yaml --input pets.csv --import nowhere", 1, "Cannot import 'nowhere'"),
         ("preview remap.yaml --input odd.csv", 1, "1 of the first 2 rows are bad"),
         ("check remap.yaml --schema out/transform_graph/metadata/schema.pbtxt", 0, "kind float32 [ids]"),
         ("check remap.yaml --input pets.csv", 0, "chip string [1]"),

@@ -55,7 +55,10 @@ def show_results(root: Path) -> None:
     by_kind = {
         (tuple(raw["payment_type"]), bool(raw["company"])): (raw, row) for raw, row in itertools.islice(pairs, 300)
     }
-    printing.print_rows([(raw, {name: row[name] for name in SHOWN}) for raw, row in list(by_kind.values())[:4]], SHOWN)
+    sources = {name: [source] for name, source in SHOWN.items()}
+    printing.print_rows(
+        [(raw, {name: row[name] for name in SHOWN}) for raw, row in list(by_kind.values())[:4]], sources
+    )
     places = {name: artifact(f"Remap/{name}") for name in ("transform_graph", "transformed_examples")}
     places |= {"report": artifact("Remap/report") / "report.html", "pushed model": artifact("serving")}
     for name, path in places.items():

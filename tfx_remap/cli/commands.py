@@ -1,14 +1,17 @@
 """The subcommands. Each imports the engine only when it runs, so that --help answers at once."""
 
+import contextlib
 import glob
+import importlib
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import click
 
 import tfx_remap
+from tfx_remap.errors import RemapError
 
 _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _INPUT_HELP = (
@@ -47,6 +50,9 @@ verbose_option: _Decorator = click.option("--verbose", is_flag=True, help="Show 
 files_root_option: _Decorator = click.option(
     "--files-root", default=".", metavar="DIR", help="Where relative paths under `files` start. Default: here."
 )
+import_option: _Decorator = click.option(
+    "--import", "modules", multiple=True, metavar="MODULE", help="A module with steps of your own. Repeatable."
+)
 beam_argument: _Decorator = click.argument(
     "beam_args", nargs=-1, metavar="[-- BEAM_ARGS]", callback=lambda _, __, args: _flags(args)
 )
@@ -59,10 +65,23 @@ def _flags(args: tuple[str, ...]) -> tuple[str, ...]:
     return args
 
 
-def _session(verbose: bool, doing: str) -> Any:
+@contextlib.contextmanager
+def _session(verbose: bool, doing: str, modules: Sequence[str] = ()) -> Iterator[None]:
     from tfx_remap.cli.terminal import session
 
-    return session(verbose, doing)
+    with session(verbose, doing):
+        for module in modules:
+            _import(module)
+        yield
+
+
+def _import(module: str) -> None:
+    """Also from the working directory, as Python itself would."""
+    sys.path.append("")
+    try:
+        importlib.import_module(module)
+    except ImportError as error:
+        raise RemapError(f"Cannot import {module!r}: {error}. Name it as `import` would, without `.py`.") from None
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -84,15 +103,16 @@ def main() -> None:
     multiple=True,
     default=["train"],
     metavar="NAME",
-    help="Learn vocabularies from this split. Default: train. Repeatable.",
+    help="Learn from this split. Default: train. Repeatable.",
 )
 @files_root_option
 @overwrite_option
 @verbose_option
+@import_option
 @beam_argument
-def run(spec: str, inputs: _Inputs, output: str, verbose: bool, **options: Any) -> None:
-    """Learn vocabularies, save the graph and transform every row."""
-    with _session(verbose, "Starting"):
+def run(spec: str, inputs: _Inputs, output: str, verbose: bool, modules: Sequence[str], **options: Any) -> None:
+    """Learn from the data, save the graph and transform every row."""
+    with _session(verbose, "Starting", modules):
         report = tfx_remap.run(spec, inputs, output, **options)
     _print_result(report, output)
 
@@ -128,17 +148,26 @@ def _print_result(report: dict[str, Any], output: str) -> None:
 @click.option("--rows", default=5, type=click.IntRange(1), help="How many rows to show. Default: 5.")
 @files_root_option
 @verbose_option
-def preview(spec_file: str, inputs: _Inputs, schema: str | None, rows: int, files_root: str, verbose: bool) -> None:
+@import_option
+def preview(
+    spec_file: str,
+    inputs: _Inputs,
+    schema: str | None,
+    rows: int,
+    files_root: str,
+    verbose: bool,
+    modules: Sequence[str],
+) -> None:
     """Show a few rows before and after."""
     from tfx_remap.cli import printing, terminal
 
-    with _session(verbose, "Reading the first rows"):
+    with _session(verbose, "Reading the first rows", modules):
         from tfx_remap.engine import preview
 
         spec, result = preview.preview(spec_file, inputs, schema, files_root, rows)
-    printing.print_rows(result.rows, {name: feature.source for name, feature in spec.outputs.items()})
+    printing.print_rows(result.rows, {name: feature.sources for name, feature in spec.outputs.items()}, result.classes)
     if spec.learns:
-        click.echo(f"Ids are learnt from the first {result.sampled:,} rows, so a full run may give others.")
+        click.echo(f"The spec learnt from the first {result.sampled:,} rows, so a full run may give other values.")
     if result.bad:
         click.echo(
             terminal.printable(f"{len(result.bad):,} of the first {result.sampled:,} rows are bad. {result.bad[0]}"),
@@ -159,13 +188,14 @@ def preview(spec_file: str, inputs: _Inputs, schema: str | None, rows: int, file
     help="Data whose first rows give the schema instead.",
 )
 @verbose_option
-def check(spec_file: str, schema: str | None, inputs: _Inputs, verbose: bool) -> None:
+@import_option
+def check(spec_file: str, schema: str | None, inputs: _Inputs, verbose: bool, modules: Sequence[str]) -> None:
     """Check a spec against a schema, and list its outputs."""
     from tfx_remap.cli import printing
 
     if not schema and not inputs:
         raise click.UsageError("Give --schema or --input to check the spec against.")
-    with _session(verbose, "Checking"):
+    with _session(verbose, "Checking", modules):
         from tfx_remap.engine import preview
 
         outputs = preview.output_types(spec_file, inputs, schema)
@@ -177,22 +207,16 @@ def check(spec_file: str, schema: str | None, inputs: _Inputs, verbose: bool) ->
 @click.argument("graph")
 @verbose_option
 def show(graph: str, verbose: bool) -> None:
-    """List a graph's features and vocabularies."""
+    """List a graph's features, and what it has learnt."""
     from tfx_remap.cli import printing
 
     with _session(verbose, "Loading"):
-        loaded = tfx_remap.load(graph)
-        spec, features = loaded.spec, []
-        for name, type_spec in loaded.output_specs.items():
-            made = spec.outputs.get(name)
-            how = " > ".join([made.source, *(step.kind for step in made.steps)]) if made else ""
-            features.append([name, printing.describe(type_spec), "label" if name in spec.labels else "", how])
-        vocabularies = [
-            [name, f"{len(v):,}", printing.values(v)] for name in spec.vocabularies for v in [loaded.vocabulary(name)]
-        ]
-    printing.print_table(["output", "type", "", "made from"], features)
-    if vocabularies:
-        printing.print_table(["vocabulary", "ids", "values"], vocabularies)
+        from tfx_remap.cli import contents
+
+        tables = contents.tables_of(graph)
+    for header, rows in tables:
+        if rows:
+            printing.print_table(header, rows)
 
 
 @main.command()

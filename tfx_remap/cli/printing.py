@@ -35,17 +35,31 @@ def print_counts(report: Mapping[str, Any]) -> None:
 
 
 def print_rows(
-    rows: Sequence[tuple[Mapping[str, list[Any]], Mapping[str, list[Any]]]], sources: Mapping[str, str]
+    rows: Sequence[tuple[Mapping[str, list[Any]], Mapping[str, list[Any]]]],
+    sources: Mapping[str, Sequence[str]],
+    classes: Sequence[Mapping[str, list[Any]]] = (),
 ) -> None:
-    """Each row's features before and after. `sources` has the input behind each output that is made."""
+    """The features that changed, before and after, and then the others.
+
+    `sources` has the inputs behind each output that is made, and `classes` what each row's ids stand for.
+    """
+    names = list(
+        dict.fromkeys(name for name in (*sources, *(rows[0][1] if rows else ())) if rows and name in rows[0][1])
+    )
+    changed = [name for name in names if any(repr(before.get(name)) != repr(after[name]) for before, after in rows)]
     lines = []
-    for number, (before, after) in enumerate(rows, 1):
-        names = [*(name for name in sources if name in after), *(name for name in after if name not in sources)]
-        for i, name in enumerate(names):
-            source = sources.get(name, name)
-            label = name if source == name else f"{name} (from {source})"
-            lines.append(["" if i else number, label, values(before.get(source, [])), values(after[name])])
-    print_table(["row", "feature", "before", "after"], lines)
+    for number, (before, after) in enumerate(rows):
+        for i, name in enumerate(changed):
+            inputs = sources.get(name, [name])
+            label = name if inputs == [name] else f"{name} (from {', '.join(inputs)})"
+            given = "; ".join(values(before.get(source, [])) for source in inputs)
+            meaning = classes[number].get(name) if classes else None
+            lines.append(
+                ["" if i else number + 1, label, given, values(after[name]), values(meaning) if meaning else ""]
+            )
+    print_table(["row", "feature", "before", "after", "class" if any(classes) else ""], lines)
+    if unchanged := [[name, *(values(after[name]) for _, after in rows)] for name in names if name not in changed]:
+        print_table(["unchanged", *(f"row {number + 1}" for number in range(len(rows)))], unchanged)
 
 
 def values(given: Sequence[Any]) -> str:

@@ -30,6 +30,8 @@ Row = dict[str, list[Any]]
 class Preview:
     rows: list[tuple[Row, Row]]
     """Before and after."""
+    classes: list[Row]
+    """What each row's ids stand for."""
     bad: list[str]
     sampled: int
     """How many rows the spec learnt from."""
@@ -79,7 +81,25 @@ def preview(
                 before, after = ({name: column[row].as_py() or [] for name, column in side.items()} for side in sides)
                 shown.append((before, after))
         bad += [str(rejection) for rejection, _ in outcome.rejections()]
-    return spec, Preview(shown, bad, sum(len(block.numbers) for block in sample))
+    return spec, Preview(
+        shown, _classes(program.graph, [after for _, after in shown]), bad, sum(len(block.numbers) for block in sample)
+    )
+
+
+def _classes(graph: TransformGraph, rows: list[Row]) -> list[Row]:
+    found: list[Row] = [{} for _ in rows]
+    for name, feature in graph.spec.outputs.items():
+        if not feature.vocabulary:
+            continue
+        after = feature.steps[feature.steps.index(feature.vocabulary) + 1 :]
+        is_hot = bool(after) and after[-1].is_as_wide_as_ids
+        if all(step.keeps_class or step.pads or step.only_removes for step in after[: len(after) - is_hot]):
+            file = graph.manifest.vocabularies[str(feature.vocabulary.name)]
+            names = {**dict(enumerate(file.values())), **({0: "(padding)"} if file.padding else {})}
+            for row, named in zip(rows, found, strict=True):
+                ids = [place % file.size for place, hot in enumerate(row[name]) if hot] if is_hot else row[name]
+                named[name] = [names[number] for number in ids if number in names]
+    return found
 
 
 def _opened(

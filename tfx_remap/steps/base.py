@@ -1,12 +1,13 @@
 """What every step has: validated options, a name in the spec, traits, and TensorFlow ops."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, SupportsIndex
 
 import pydantic
 from typing_extensions import Self
 
 from tfx_remap.errors import RemapError, show
+from tfx_remap.steps import travelling
 from tfx_remap.steps.options import Options
 from tfx_remap.steps.rows import Rows
 from tfx_remap.steps.scope import Scope
@@ -37,6 +38,13 @@ class Operation(Options):
     @classmethod
     def is_built_in(cls) -> bool:
         return cls.__module__.startswith("tfx_remap.")
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        cls = type(self)
+        if cls.is_built_in():
+            return super().__reduce_ex__(protocol)
+        where = f"{cls.__module__}:{cls.__qualname__}"
+        return travelling.blank_instance, (where, travelling.pickled(cls)), self.__getstate__()
 
     @pydantic.model_serializer(mode="wrap")
     def _under_its_kind(self, options: Any) -> dict[str, Any]:
@@ -74,6 +82,10 @@ class Step(Operation):
     makes_mask: ClassVar[bool] = False
     replaces_inputs: ClassVar[bool] = False
     """Whether the several inputs that it joins are left out of the outputs."""
+
+    if not TYPE_CHECKING:  # so that pydantic lets a subclass set these two to a plain True, as it does those above
+        elementwise: ClassVar[bool]
+        removes: ClassVar[bool]
 
     @property
     def elementwise(self) -> bool:

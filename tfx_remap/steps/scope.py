@@ -141,6 +141,15 @@ class Scope:
         """`bad` and `shown` have one entry a row."""
         self.check(Rows(shown), bad, problem)
 
+    def one_value(self, rows: Rows, missing: Any = None) -> tf.Tensor:
+        """Each row's only value. Several make a bad row, and so does none, unless `missing` stands in for it."""
+        flat = rows.flattened()
+        lengths = flat.lengths()
+        is_bad = lengths != 1 if missing is None else lengths > 1
+        self.check_rows(is_bad, lengths, "the row does not have one value. Correct it.")
+        stand_in = tf.zeros([1], rows.dtype) if missing is None else tf.constant([missing], rows.dtype)
+        return tf.gather(tf.concat([stand_in, flat.values], 0), tf.where(lengths > 0, flat.row_splits[:-1] + 1, 0))
+
     def warn(self, doubt: str) -> None:
         """Names what is probably a mistake in the spec, at the end of the run."""
         self.trace.warnings.append(f"Feature {show(self.feature)}, {self.step}: {doubt}")

@@ -50,7 +50,7 @@ def test_the_readme_s_spec_gives_its_table(tmp_path):
 
 
 def test_the_reference_has_every_step_and_key_and_its_specs_load():
-    page = (REPO / "docs/spec.md").read_text()
+    page = (REPO / "docs/spec.md").read_text() + (REPO / "docs/images.md").read_text()
     classes = {**steps.STEPS, **steps.AUGMENTATIONS}
     names = {*classes, *Spec.model_fields, *(option for cls in classes.values() for option in cls.model_fields)}
     assert [name for name in sorted(names) if f"`{name}" not in page] == []

@@ -42,13 +42,8 @@ class Boxes(Follower):
         shortest = tf.reduce_min(lengths, axis=1)
         problem = "the four lists differ in length. Give each one value for each box."
         scope.check_rows(shortest != tf.reduce_max(lengths, axis=1), lengths, problem)
-        coordinates = [
-            tf.cast(
-                tf.gather(rows.values, tf.ragged.range(rows.splits[:-1], rows.splits[:-1] + shortest).values),
-                tf.float32,
-            )
-            for rows in lists
-        ]
+        places = [tf.ragged.range(rows.row_splits[:-1], rows.row_splits[:-1] + shortest).values for rows in lists]
+        coordinates = [tf.cast(tf.gather(rows.values, at), tf.float32) for rows, at in zip(lists, places, strict=True)]
         return self.apply(Rows.from_lengths(tf.stack(coordinates, axis=1), shortest), scope)
 
     def apply(self, rows: Rows, scope: Scope) -> Rows:

@@ -61,7 +61,7 @@ class Encoding:
             pixels = _each(lambda file: tf.io.decode_jpeg(file, channels), files, tf.TensorSpec(self.shape, tf.uint8))
             return tf.image.convert_image_dtype(pixels, tf.float32)
         return _each(
-            lambda item: image_formats.decode(*item, channels, ())[0],
+            lambda item: image_formats.decode(item[0], item[1], channels, ())[0],
             (files, image_formats.decoders(files)),
             tf.TensorSpec(self.shape, tf.float32),
         )

@@ -1,15 +1,16 @@
 """Predicts whether a user clicks an item, from the items that they saw before. Trainer calls `run_fn`."""
 
+import io
 import os
-import tempfile
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 import tfx_remap
 
-WEIGHTS = "assets.extra/model.weights.h5"
+WEIGHTS = "assets.extra/weights.npz"
 
 
 def build_model(graph: Any, base_model: str | None) -> keras.Model:
@@ -26,9 +27,8 @@ def build_model(graph: Any, base_model: str | None) -> keras.Model:
     match = keras.ops.sum(taste * items(inputs["item"])[:, 0], axis=1, keepdims=True)
     model = keras.Model(inputs, keras.layers.Dense(1, "sigmoid")(match))
     if base_model:
-        with tempfile.TemporaryDirectory() as local:  # Keras reads and writes only local files
-            tf.io.gfile.copy(os.path.join(base_model, WEIGHTS), weights := os.path.join(local, "model.weights.h5"))
-            model.load_weights(weights)
+        with tf.io.gfile.GFile(os.path.join(base_model, WEIGHTS), "rb") as file:
+            model.set_weights(list(np.load(io.BytesIO(file.read())).values()))
     return model
 
 
@@ -39,6 +39,6 @@ def run_fn(args: Any) -> None:
     batches = graph.dataset(args.train_files, batch_size=128, training=True, split_labels=True)
     model.fit(batches.repeat(), steps_per_epoch=args.train_steps, verbose=0)
     graph.export(model, args.serving_model_dir)
-    with tempfile.TemporaryDirectory() as local:
-        model.save_weights(weights := os.path.join(local, "model.weights.h5"))
-        tf.io.gfile.copy(weights, os.path.join(args.serving_model_dir, WEIGHTS))
+    np.savez(weights := io.BytesIO(), *model.get_weights())
+    with tf.io.gfile.GFile(os.path.join(args.serving_model_dir, WEIGHTS), "wb") as file:
+        file.write(weights.getvalue())

@@ -3,11 +3,14 @@
 import contextlib
 import os
 import re
+import signal
 
 import pytest
-from helpers import REPO, stored
+from click.testing import CliRunner
+from helpers import REPO, snippets, stored
 
 from tfx_remap import RemapError, load, run
+from tfx_remap.cli import main
 from tfx_remap.formats import discovery
 from tfx_remap.spec.reading import Reading
 
@@ -145,3 +148,18 @@ def test_nothing_is_learnt_from_a_named_test_split(tmp_path):
 def test_the_manuals_table(found, names, splits):
     with pytest.raises(RemapError, match="Name the splits") if splits == "Refused" else contextlib.nullcontext():
         assert set(found(names.replace("`", ""))) == set(splits.replace("`", "").split())
+
+
+def test_the_manuals_commands(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "remap.yaml").write_text("features: {w: {steps: [vocabulary]}}")
+    for name in ("pets", "jan", "feb"):
+        (tmp_path / f"{name}.csv").write_text(f"w,k\n{name},1\n")
+    handler = signal.getsignal(signal.SIGTERM)
+    for line in "".join(snippets("docs/running.md", "sh")).splitlines():
+        result = CliRunner().invoke(main, line.split()[1:])
+        signal.signal(signal.SIGTERM, handler)
+        assert result.exit_code == 0, result.output
+    assert load("out").vocabulary("w") == ["pets", None]
+    assert load("by_month").vocabulary("w") == ["jan", None]
+    assert stored("by_month", "eval") == [{"w": [1], "k": [1]}]

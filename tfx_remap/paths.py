@@ -37,24 +37,32 @@ def absolute(path: AnyPath, folder: str = "") -> str:
 
 
 @contextlib.contextmanager
-def accessing(path: str) -> Iterator[None]:
-    """Turns a file system's refusal into a RemapError. Any other error passes."""
+def naming_a_full_disk(path: str) -> Iterator[None]:
     try:
         yield
     except (tf.errors.OpError, OSError) as error:
-        message = error.message if isinstance(error, tf.errors.OpError) else str(error)
-        if any(os.strerror(code) in message for code in (errno.ENOSPC, errno.EDQUOT)):
-            raise RemapError(
-                f"The disk is full, so {shorten(path, 300)} cannot be written. Free some space, or write elsewhere."
-            ) from None
-        if isinstance(error, OSError) or not (path in message or _came_from_gfile(error)):
+        if not any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
+            raise
+        raise RemapError(
+            f"The disk is full, so {shorten(path, 300)} cannot be written. Free some space, or write elsewhere."
+        ) from None
+
+
+@contextlib.contextmanager
+def accessing(path: str) -> Iterator[None]:
+    """Turns a file system's refusal into a RemapError. Any other error passes."""
+    try:
+        with naming_a_full_disk(path):
+            yield
+    except tf.errors.OpError as error:
+        if not (path in error.message or _came_from_gfile(error)):
             raise
         if isinstance(error, tf.errors.NotFoundError):
             raise RemapError(f"{shorten(path, 300)} does not exist. Check the path.") from None
         is_outage = isinstance(error, tf.errors.AbortedError | tf.errors.UnavailableError)
         remedy = "Try again when its storage answers." if is_outage else "Check the path and its permissions."
         raise RemapError(
-            f"Cannot use {shorten(path, 300)}: {shorten(' '.join(message.split()), 300)}. {remedy}"
+            f"Cannot use {shorten(path, 300)}: {shorten(' '.join(error.message.split()), 300)}. {remedy}"
         ) from None
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 _DRIVERS = {
-    "flink": ["org.apache.beam.runners.flink.FlinkJobServerDriver", "--flink-master=[local]"],
+    "flink": ["org.apache.beam.runners.flink.FlinkJobServerDriver", "--flink-master=[local]", "--flink-conf-dir=."],
     "spark": ["org.apache.beam.runners.spark.SparkJobServerDriver", "--spark-master-url=local[2]"],
 }
 _OPENED = ("java.lang", "java.lang.invoke", "java.net", "java.nio", "java.util", "java.util.concurrent", "sun.nio.ch")
@@ -69,6 +69,10 @@ def started(name, folder, drivers_own):
     """`drivers_own` is the folder with the driver's code and temporary files, which no worker may need."""
     port, homes = _free_port(), folder / "workers"
     homes.mkdir()
+    # By default Flink retries nothing in a batch job.
+    (folder / "flink-conf.yaml").write_text(
+        "restart-strategy.type: fixed-delay\nrestart-strategy.fixed-delay.attempts: 2\n"
+    )
     environment = {**os.environ, "SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "localhost"}
     with (folder / "server.log").open("w") as log:
         command = _server_command(name, port, folder)

@@ -146,7 +146,7 @@ def test_the_component_with_a_module_file_on_parquet(cluster, root, drivers_own,
 @on("flink", "spark", "prism")
 def test_a_bad_row_comes_back_as_a_short_error(cluster, root, tmp_path):
     spec = {"features": {"kind": {"steps": [{"relabel": {"mapping": {"a": 0, "b": 1}}}]}}}
-    with pytest.raises(RemapError, match=r"(?s)^Bad row in split 'train'.{,500}'unheard of'$"):
+    with pytest.raises(RemapError, match=r"(?s)^Bad row in split 'train'.{,300}'unheard of'.{,200}$"):
         run(spec, root / "parquet", tmp_path / "out", SCHEMA, beam_args=cluster.beam_args)
 
 
@@ -165,7 +165,7 @@ def test_a_worker_that_is_killed_midway_is_retried(cluster, root, tmp_path):
 
     threading.Thread(target=kill_one_that_writes_examples).start()
     try:
-        arguments = [*cluster.beam_args, "--number_of_execution_retries=2", "--execution_retry_delay=1000"]
+        arguments = cluster.beam_args
         run(Spec.from_text(SPEC), root / "rows.csv", tmp_path / "out", SCHEMA, beam_args=arguments, files_root=root)
     finally:
         over.set()

@@ -144,7 +144,7 @@ class Workers:
         Nothing is written: the disk may be full, and an error that a retry got past must leave no trace.
         """
         try:
-            with paths.accessing(self.staging):
+            with paths.naming_a_full_disk(self.staging):
                 yield
         except RemapError as error:
             marked = base64.urlsafe_b64encode(str(error).encode(errors="replace")).decode()

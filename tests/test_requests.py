@@ -6,7 +6,7 @@ import keras
 import pytest
 import tensorflow as tf
 import tensorflow_transform as tft
-from helpers import REPO, plain, snippets, write_examples
+from helpers import REPO, column, plain, snippets, write_examples
 
 from tfx_remap import RemapError, Spec, load, run, verify
 
@@ -179,3 +179,24 @@ def test_a_function_s_own_vocabularies_decode(tmp_path):
     assert plain(graph.decode("id", [1, 2])) == [b"b", b"[UNK]"]
     with pytest.raises(RemapError, match="no vocabulary 'shifted'"):
         graph.vocabulary("shifted")
+
+
+def test_an_optional_value_beside_a_column_named_like_its_length(tmp_path):
+    (tmp_path / "trips.csv").write_text("firm,firm_length,email\nblue,4,a@b\n,0,c@d\nred,3,e@f\n")
+    spec = Spec.from_text("""
+    features: {firm: {steps: [fill_missing: {value: none}, vocabulary: {order: sorted}]}}
+    omit: [email]
+    """)
+    run(spec, tmp_path / "trips.csv", tmp_path / "out")
+    model = exported(tmp_path / "out", ["firm", "firm_length"])
+    answer = send(model, firm=["blue", "", "red"], firm_length=[4, 0, 3], firm_length_of_list=[1, 0, 1])
+    assert answer == {"firm": [[0], [1], [2]], "firm_length": [[4], [0], [3]]}
+    result = verify(tmp_path / "out", tmp_path / "trips.csv")
+    assert (result.rows, result.differences) == (3, [])
+
+
+def test_a_tensor_of_text_that_is_cut_short_is_a_bad_row(tmp_path):
+    whole = tf.io.serialize_tensor(["first", "second"]).numpy()
+    spec = Spec.from_text("{features: {x: {steps: [parse_tensor: {dtype: string}]}}, max_bad_rows: 0.5}")
+    run(spec, write_examples(tmp_path / "in", train=[{"x": whole[:-3]}, {"x": whole}]), tmp_path / "out")
+    assert column(tmp_path / "out", "x") == [[b"first", b"second"]]

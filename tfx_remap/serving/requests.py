@@ -95,26 +95,27 @@ def fit(name: str, tensor: AnyTensor, spec: tf.TypeSpec, batched: bool) -> AnyTe
 
 def _as_nested(tensor: AnyTensor, spec: tf.TypeSpec, batched: bool) -> tf.RaggedTensor:
     """A feature list may come without the axis that only says that each step has one value or group."""
-    if isinstance(spec, tf.RaggedTensorSpec) and not isinstance(tensor, tf.SparseTensor):
-        if not batched:
-            tensor = tf.RaggedTensor.from_row_lengths(tensor, [row_count(tensor)])
-        element = spec.shape[1 + spec.ragged_rank :]
-        if tensor.shape.rank == spec.shape.rank - 1 and spec.ragged_rank == 2 and tensor.shape[2:] == element:
-            steps = Rows.from_batch(tensor).as_list()
-            tensor = steps.to_batch().with_values(
-                tf.RaggedTensor.from_row_splits(steps.values, tf.range(count(steps.values) + 1), validate=False)
-            )
-        elif isinstance(tensor, tf.Tensor) and tensor.shape.rank == spec.shape.rank:
-            tensor = tf.RaggedTensor.from_tensor(tensor, ragged_rank=spec.ragged_rank)
-        if isinstance(tensor, tf.RaggedTensor) and tensor.shape.rank == spec.shape.rank:
-            if tensor.ragged_rank == 1 < spec.ragged_rank:
-                tensor = tensor.with_values(
-                    tf.RaggedTensor.from_tensor(tensor.values, ragged_rank=spec.ragged_rank - 1)
-                )
-            if tensor.ragged_rank == spec.ragged_rank and element.is_compatible_with(tensor.flat_values.shape[1:]):
-                splits = [tf.cast(part, spec.row_splits_dtype) for part in tensor.nested_row_splits]
-                return tf.RaggedTensor.from_nested_row_splits(tensor.flat_values, splits, validate=False)
-    raise RemapError(f"it must be a batch that matches {spec}.")
+    misfit = RemapError(f"it must be a batch that matches {spec}.")
+    if not isinstance(spec, tf.RaggedTensorSpec) or isinstance(tensor, tf.SparseTensor) or not tensor.shape.rank:
+        raise misfit
+    if not batched:
+        tensor = tf.RaggedTensor.from_row_lengths(tensor, [row_count(tensor)])
+    if spec.ragged_rank == 2 and tensor.shape.rank == spec.shape.rank - 1:
+        steps = Rows.from_batch(tensor).as_list()
+        tensor = steps.to_batch().with_values(tf.expand_dims(steps.values, 1))
+    if tensor.shape.rank != spec.shape.rank or getattr(tensor, "ragged_rank", 0) > spec.ragged_rank:
+        raise misfit
+    tensor = _with_ragged_rank(tensor, spec.ragged_rank)
+    if not spec.shape[1 + spec.ragged_rank :].is_compatible_with(tensor.flat_values.shape[1:]):
+        raise misfit
+    splits = [tf.cast(part, spec.row_splits_dtype) for part in tensor.nested_row_splits]
+    return tf.RaggedTensor.from_nested_row_splits(tensor.flat_values, splits, validate=False)
+
+
+def _with_ragged_rank(tensor: AnyTensor, rank: int) -> AnyTensor:
+    if isinstance(tensor, tf.RaggedTensor):
+        return tensor.with_values(_with_ragged_rank(tensor.values, rank - 1))
+    return tf.RaggedTensor.from_tensor(tensor, ragged_rank=rank) if rank else tensor
 
 
 def row_count(tensor: AnyTensor) -> tf.Tensor:

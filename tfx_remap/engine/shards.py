@@ -55,7 +55,7 @@ def program_for(graph_dir: str, job: Job) -> GraphProgram:
 
 
 def output_for(program: GraphProgram, job: Job) -> Output:
-    return output_named(job.output_format)(program.graph, program.stored)
+    return output_named(job.output_format)(program.graph, program.stored, job.stores_lists)
 
 
 class ShareWriter:

@@ -16,8 +16,8 @@ class Output:
 
     suffix: str
 
-    def __init__(self, graph: TransformGraph, names: Collection[str]) -> None:
-        pass
+    def __init__(self, graph: TransformGraph, names: Collection[str], stores_lists: bool) -> None:
+        """With `stores_lists`, even a single value is stored as a list, as TFX's readers demand."""
 
     def encode(self, stored: Mapping[str, pa.Array]) -> Any:
         """A batch of list columns, ready to be written. Several threads call it at once."""

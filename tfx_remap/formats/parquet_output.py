@@ -30,14 +30,16 @@ class ParquetOutput(Output):
 
     suffix = ".parquet"
 
-    def __init__(self, graph: TransformGraph, names: Collection[str]) -> None:
+    def __init__(self, graph: TransformGraph, names: Collection[str], stores_lists: bool) -> None:
         singles = {*graph.manifest.singles} & graph.spec_outputs | graph.raw_schema.singles & graph.passed_outputs
         types = {}
         for name in names:
             feature = graph.stored_features[name]
             key, *places = columns_of(name, feature)
             is_one = math.prod(feature.shape) == 1 if isinstance(feature, tf.io.FixedLenFeature) else name in singles
-            types[key] = _TYPES[feature.dtype] if is_one and not places else pa.list_(_TYPES[feature.dtype])
+            types[key] = (
+                _TYPES[feature.dtype] if is_one and not (places or stores_lists) else pa.list_(_TYPES[feature.dtype])
+            )
             types.update(dict.fromkeys(places, pa.list_(pa.int64())))
         self._schema = pa.schema(sorted(types.items()))
 

@@ -51,7 +51,7 @@ def test_the_component_with_a_spec_and_with_a_module_file(tmp_path):
     run_pipeline(tmp_path, [*nodes, plain, both], "gs://b/root")
     assert rows_in("gs://b/root/Plain/transformed_examples/*") == [{"x": [1]}, {"x": [0]}, {"x": [0]}]
     assert [row["scaled"] for row in rows_in("gs://b/root/Both/transformed_examples/*")] == [[4], [0], [0]]
-    assert load(*paths.children("gs://b/root/Both/transform_graph")).vocabulary("x") == ["b", "a"]
+    assert load(*paths.children("gs://b/root/Both/transform_graph")).vocabulary("x") == ["b", "a", None]
     assert tf.io.gfile.glob("gs://b/root/Both/post_transform_stats/*/FeatureStats.pb")
     assert not [path for path in moving.files_under("gs://b/root") if "unfinished" in path]
 

@@ -19,7 +19,7 @@ _DRIVERS = {
     "spark": ["org.apache.beam.runners.spark.SparkJobServerDriver", "--spark-master-url=local[2]"],
 }
 _OPENED = ("java.lang", "java.lang.invoke", "java.net", "java.nio", "java.util", "java.util.concurrent", "sun.nio.ch")
-_TWO_WORKERS = ["--sdk_worker_parallelism=2", "--environment_cache_millis=120000"]
+_TWO_WORKERS = ["--sdk_worker_parallelism=2", "--environment_cache_millis=10000"]
 _OPTIONS = {"flink": ["--parallelism=2", *_TWO_WORKERS], "spark": _TWO_WORKERS, "prism": []}
 
 
@@ -29,6 +29,10 @@ class Cluster:
     beam_args: list[str]
     homes: Path
     """Each worker makes a folder here, whose name starts with its process id."""
+
+    def configure_flink(self, text):
+        """The job server reads it for each job."""
+        (self.homes.parent / "flink-conf.yaml").write_text(text)
 
     def worker_ids(self):
         return {int(home.name.partition("-")[0]) for home in self.homes.iterdir()}
@@ -69,10 +73,7 @@ def started(name, folder, drivers_own):
     """`drivers_own` is the folder with the driver's code and temporary files, which no worker may need."""
     port, homes = _free_port(), folder / "workers"
     homes.mkdir()
-    # By default Flink retries nothing in a batch job.
-    (folder / "flink-conf.yaml").write_text(
-        "restart-strategy.type: fixed-delay\nrestart-strategy.fixed-delay.attempts: 2\n"
-    )
+    (folder / "flink-conf.yaml").touch()
     environment = {**os.environ, "SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "localhost"}
     with (folder / "server.log").open("w") as log:
         command = _server_command(name, port, folder)

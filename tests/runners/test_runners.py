@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-from helpers import ONE_FLOAT, ONE_INT, ONE_TEXT, records, rows_in, schema_of
+from helpers import ONE_FLOAT, ONE_INT, ONE_TEXT, records, rows_in, schema_of, snippets
 from tfx import v1 as tfx
 from tfx.types import standard_artifacts as artifacts
 from tfx_helpers import importer, outputs, run_pipeline
@@ -152,6 +152,7 @@ def test_a_bad_row_comes_back_as_a_short_error(cluster, root, tmp_path):
 
 @on("flink")
 def test_a_worker_that_is_killed_midway_is_retried(cluster, root, tmp_path):
+    cluster.configure_flink(*snippets("docs/cloud.md", "yaml"))
     killed, over = [], threading.Event()
 
     def kill_one_that_writes_examples():

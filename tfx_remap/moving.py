@@ -2,8 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 
 import tensorflow as tf
 
@@ -11,8 +10,6 @@ from tfx_remap import paths
 
 Tree = str | Mapping[str, str]
 """A file or folder, or else files that are to become a folder, by their names in it."""
-
-_REQUESTS_AT_ONCE = 32
 
 
 def move(tree: Tree, target: str) -> None:
@@ -25,7 +22,7 @@ def move(tree: Tree, target: str) -> None:
         moves = {path: target + path.removeprefix(tree) for path in files_under(tree)}
     models = [source for source in moves if source.endswith("saved_model.pb")]
     for sources in (moves.keys() - models, models):
-        _each(lambda source: _move_file(source, moves[source]), sources, paths.is_local(target))
+        paths.each(lambda source: _move_file(source, moves[source]), sources)
     if isinstance(tree, str):
         remove(tree)
 
@@ -62,20 +59,3 @@ def remove(path: str) -> None:
             tf.io.gfile.remove(path)
         else:
             tf.io.gfile.rmtree(path)
-
-
-def remove_all(trees: Iterable[str]) -> None:
-    trees = list(trees)
-    _each(remove, trees, all(map(paths.is_local, trees)))
-
-
-def _each(action: Callable[[str], None], items: Iterable[str], is_local: bool) -> None:
-    if is_local:
-        for item in items:
-            action(item)
-        return
-    pool = ThreadPoolExecutor(_REQUESTS_AT_ONCE)
-    try:
-        list(pool.map(action, items))
-    finally:
-        pool.shutdown(cancel_futures=True)  # whoever handles an error must find nothing still moving

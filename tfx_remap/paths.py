@@ -4,7 +4,9 @@ import contextlib
 import errno
 import os
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import tensorflow as tf
 
@@ -12,6 +14,8 @@ from tfx_remap.errors import RemapError, shorten
 
 AnyPath = str | os.PathLike[str]
 _OBJECT_STORES = ("gs://", "s3://")
+_REQUESTS_AT_ONCE = 32
+_Result = TypeVar("_Result")
 
 
 def is_local(path: str) -> bool:
@@ -122,3 +126,14 @@ def children(folder: str) -> list[str]:
         names = sorted(name.rstrip("/") for name in tf.io.gfile.listdir(folder))
     markers = ("_SUCCESS", "_metadata", "_common_metadata", "__MACOSX")
     return [os.path.join(folder, name) for name in names if not name.startswith(".") and name not in markers]
+
+
+def each(action: Callable[[str], _Result], places: Collection[str]) -> list[_Result]:
+    """The results in order. In a bucket each is a request that mostly waits, so many run at once."""
+    if all(map(is_local, places)):
+        return list(map(action, places))
+    pool = ThreadPoolExecutor(_REQUESTS_AT_ONCE)
+    try:
+        return list(pool.map(action, places))
+    finally:
+        pool.shutdown(cancel_futures=True)  # whoever handles an error must find nothing still under way

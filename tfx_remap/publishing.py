@@ -114,7 +114,7 @@ def staging_for(output: str, beside: bool = False) -> Iterator[str]:
     finally:
         with contextlib.suppress(RemapError):
             if paths.exists(attempts := os.path.join(staging, ATTEMPTS)):
-                moving.remove_all(paths.children(attempts))
+                paths.each(moving.remove, paths.children(attempts))
             moving.remove(staging)
 
 
@@ -146,5 +146,5 @@ def publish(
 def fill(folder: str, tree: moving.Tree) -> None:
     """For a folder that is this run's alone. A retried task finds its last attempt's files there, and removes them."""
     if paths.exists(folder):
-        moving.remove_all(paths.children(folder))
+        paths.each(moving.remove, paths.children(folder))
     moving.move(tree, folder)

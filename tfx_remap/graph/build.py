@@ -139,7 +139,7 @@ class _FeatureBuilder:
 
     def _decode(self) -> None:
         if self.rows.undecoded:
-            self.rows = decoded(self.rows, self.trace.one_row)
+            self.rows = decoded(self.rows, self.trace)
 
     def _probe_once(self, kind: ProbeKind, scope: Scope) -> None:
         if kind in self._unprobed:

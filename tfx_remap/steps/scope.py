@@ -78,6 +78,8 @@ class Trace:
     states: Mapping[str, Any] = field(default_factory=dict)
     """What has been learnt so far, by key. Any other learnt step gives placeholders."""
     one_row: bool = False
+    is_dry: bool = False
+    """Whether only types and shapes are wanted, so that ops which are slow to trace may be left out."""
     checks: list[Check] = field(default_factory=list)
     probes: list[Probe] = field(default_factory=list)
     observations: list[Observation] = field(default_factory=list)

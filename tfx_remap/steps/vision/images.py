@@ -9,8 +9,8 @@ import tensorflow as tf
 from tfx_remap import limits
 from tfx_remap.errors import RemapError
 from tfx_remap.steps.base import Step
-from tfx_remap.steps.rows import ImageFiles, Rows, Undecoded, View
-from tfx_remap.steps.scope import Scope, require
+from tfx_remap.steps.rows import ImageFiles, Rows, Undecoded, View, count
+from tfx_remap.steps.scope import Scope, Trace, require
 from tfx_remap.steps.vision import geometry, headers, image_formats, orientation
 from tfx_remap.steps.vision.geometry import central_margin
 
@@ -44,6 +44,9 @@ class DecodeImage(ImageStep):
         require(rows, [tf.string], "It needs the bytes of an image file: see `files`.")
         rows = rows.as_files()
         scope.probe("file_bytes", tf.strings.length(rows.values))
+        if scope.trace.is_dry:
+            blank = tf.zeros_like(rows.values, tf.int32)
+            return rows.replace(undecoded=Undecoded(self.channels, ImageFiles(self.orientation, blank, blank > 0)))
         pixels = image_formats.declared_pixels(rows.values)
         unreadable, too_large = pixels == 0, pixels > limits.IMAGE_PIXELS
         problem = "the value is not a JPEG, PNG, GIF or BMP image. Replace it; if it is a path, read it with `files`."
@@ -90,7 +93,7 @@ class Resize(ImageStep):
 
     def apply(self, rows: Rows, scope: Scope) -> Rows:
         if rows.undecoded:
-            return decoded(rows, scope.trace.one_row, self)
+            return decoded(rows, scope.trace, self)
         view, size = _view(rows), tf.shape(rows.values)[1:3]
         if self.fit == "pad":
             view = geometry.resized(view, size, geometry.fitted_frame(size, self.size))
@@ -109,7 +112,7 @@ class Resize(ImageStep):
         return padded
 
 
-def decoded(rows: Rows, one_row: bool, resize: Resize | None = None) -> Rows:
+def decoded(rows: Rows, trace: Trace, resize: Resize | None = None) -> Rows:
     """Does the work that `decode_image` and `central_crop` put off."""
     assert rows.undecoded
     channels, crops, files = rows.undecoded.channels, rows.undecoded.crops, rows.undecoded.files
@@ -124,7 +127,10 @@ def decoded(rows: Rows, one_row: bool, resize: Resize | None = None) -> Rows:
             pixels = orientation.turned_upright(pixels, image["code"])
         return resize.scaled(pixels) if resize else pixels, size
 
-    if one_row and not rows.is_list:
+    if resize and trace.is_dry:
+        pixels, sizes = (tf.zeros([count(rows.values), *shape]) for shape in ([*resize.size, channels], [2]))
+        sizes = tf.cast(sizes, tf.int32)
+    elif trace.one_row and not rows.is_list:
         pixels, sizes = (part[None] for part in load({key: values[0] for key, values in images.items()}))
     elif resize:
         signature = tf.TensorSpec([*resize.size, channels]), tf.TensorSpec([2], tf.int32)

@@ -46,7 +46,9 @@ class Mask(Follower):
         (ys, in_height), (xs, in_width) = (geometry.nearest(view.window, frame, size[axis], axis) for axis in (0, 1))
         ys.set_shape([None, image.shape[1]])
         xs.set_shape([None, image.shape[2]])
-        if is_encoded:
+        if scope.trace.is_dry:
+            classes, sizes = ys[:, :, None] + xs[:, None, :], view.original_size
+        elif is_encoded:
             classes, sizes = _from_files(rows, view, ys, xs, scope)
         else:
             classes, sizes = _from_pixels(rows.values, ys, xs)

@@ -131,9 +131,7 @@ class Rows:
 
     def owners(self) -> tf.Tensor:
         """Each element's row."""
-        ends = self.row_splits[1:]  # tf.repeat takes many times longer to trace
-        rows_ending = tf.math.unsorted_segment_sum(tf.ones_like(ends), ends, self.row_splits[-1] + 1)
-        return tf.cumsum(rows_ending[:-1])
+        return tf.ragged.row_splits_to_segment_ids(self.row_splits)
 
     def positions(self) -> tf.Tensor:
         """Each element's place in its row."""

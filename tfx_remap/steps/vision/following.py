@@ -41,7 +41,9 @@ class Follower(Step):
 
 def owners_of(rows: Rows) -> tf.Tensor:
     """The row of each entry along the first axis of the values."""
-    return rows.owners() if rows.is_list else tf.range(count(rows.values))
+    places = tf.range(count(rows.values))
+    # Rows.owners is faster on long lists, but takes far longer to trace.
+    return tf.searchsorted(rows.row_splits[1:], places, "right", tf.int64) if rows.is_list else places
 
 
 def check_not_turned(annotations: Rows, image: Rows, scope: Scope) -> None:

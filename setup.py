@@ -44,5 +44,5 @@ setup(
             "scikit-learn",
         ],
     },
-    entry_points={"console_scripts": ["tfx-remap = tfx_remap.cli:main"]},
+    entry_points={"console_scripts": ["tfx-remap = tfx_remap.cli:launch"]},
 )

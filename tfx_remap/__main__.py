@@ -1,3 +1,3 @@
-from tfx_remap.cli import main
+from tfx_remap.cli import launch
 
-main(prog_name="tfx-remap")
+launch()

@@ -38,7 +38,7 @@ def span_names(job: Job, sources: Sequence[Source], states: Mapping[str, State])
         sorted(schema.singles),
         {key: getattr(state, "digest", state) for key, state in sorted(states.items())},
     )
-    return [f"{_digest(source.files)}-{_digest(recipe, list(map(_version, source.files)))}" for source in sources]
+    return [f"{_digest(source.files)}-{_digest(recipe, paths.each(_version, source.files))}" for source in sources]
 
 
 def files_of(cache: str | None, span: str) -> list[str]:

@@ -32,7 +32,7 @@ def check(spec: Spec, schema: RawSchema, has_function: bool = False) -> tuple[Sp
 
 
 def _dry_trace(spec: Spec, schema: RawSchema) -> Trace:
-    trace = Trace(tables=Tables("check"))
+    trace = Trace(tables=Tables("check"), is_dry=True)
 
     def function(inputs: dict[str, AnyTensor]) -> None:
         build(spec, transform_fn.as_rows(spec, inputs, schema.singles), trace)

@@ -15,7 +15,7 @@ from tensorflow_transform.beam.analysis_graph_builder import get_analysis_datase
 
 from tfx_remap import paths
 from tfx_remap.compat import untyped
-from tfx_remap.engine import function_cache, record_batches
+from tfx_remap.engine import function_cache, function_graph, record_batches
 from tfx_remap.engine.analysis import Analysis
 from tfx_remap.engine.distribution import Distribute
 from tfx_remap.engine.job import Job
@@ -69,7 +69,7 @@ def save_graph(
             _write_cache(pipeline, job, updated, list(spans))
         else:
             analyzed = (read("analysis", analysis.shares), config) | "Analyze" >> tft_beam.AnalyzeDataset(whole)
-    written = analyzed | "WriteGraph" >> tft_beam.WriteTransformFn(graph_dir)
+    written = function_graph.write(analyzed, graph_dir)
     return written | "Describe" >> beam.Map(_describe, graph_dir, job, manifest, holds_ids)
 
 

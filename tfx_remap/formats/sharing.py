@@ -82,7 +82,7 @@ def share_out(sources: Iterable[Source], workers: int, is_costly: bool) -> list[
 
 def _shares_of(source: Source, workers: int, is_costly: bool) -> Iterator[Share]:
     reader = FORMATS[source.format]
-    sizes = [reader.size(path) for path in source.files]
+    sizes = paths.each(reader.size, source.files)
     if not sizes or None in sizes:
         yield Share(source, hands_on=workers if sizes and workers > 1 else 0)
         return

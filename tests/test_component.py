@@ -26,7 +26,7 @@ from tfx.types import standard_artifacts as artifacts
 from tfx_helpers import execute, importer, latest, outputs, run_pipeline, run_task
 
 from pipelines.taxi import pipeline as taxi
-from tfx_remap import Mappings, Remap, RemapError, Spec, load
+from tfx_remap import Mappings, Remap, RemapError, Spec, load, steps
 from tfx_remap.compat import LOCAL_RUNNER
 from tfx_remap.component import spec_transport
 from tfx_remap.component.executor import Executor
@@ -277,6 +277,18 @@ def test_a_mapping_file_means_the_same_once_it_has_travelled(tmp_path, content):
     travelled = Spec.of(spec_transport.unpack(spec_transport.pack(spec)["spec"], None).to_dict())
     one, other = (each.as_function()(tf.constant(["a", "b"])) for each in (spec, travelled))
     assert (one.dtype, one.numpy().tolist()) == (other.dtype, other.numpy().tolist())
+
+
+class Backwards(steps.Relabel):
+    def apply(self, rows, scope):
+        return rows.with_values(-super().apply(rows, scope).values)
+
+
+def test_a_subclass_of_a_step_stays_itself_in_the_component(tmp_path, imported):
+    (tmp_path / "m.csv").write_text("from,to\na,1\nb,2\n")
+    spec = Spec(features={"x": {"steps": [Backwards(file=tmp_path / "m.csv")]}})
+    execute(tmp_path / "span1", tmp_path / "schema", tmp_path, **spec_transport.pack(spec))
+    assert rows_in(tmp_path / "transformed_examples")[0]["x"] == [-1]
 
 
 def test_a_large_spec_with_a_step_of_the_module_file_runs_as_a_kubeflow_task(tmp_path, imported):

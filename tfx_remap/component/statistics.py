@@ -43,7 +43,7 @@ def write(
     graph = tft.TFTransformOutput(graph_dir)
     after = RawSchema(graph.transformed_metadata.schema)
     stored = [source for folder in stored_folders for source in discovery.find(folder)]
-    vocabularies = {name: graph.vocabulary_file_by_name(name) for name in read_asset_map(graph_dir)}
+    vocabularies = {name: str(graph.vocabulary_file_by_name(name)) for name in read_asset_map(graph_dir)}
     options = {
         "pre": _options(updater, StatsType.PRE_TRANSFORM, job.schema.flat_proto, None),
         "post": _options(updater, StatsType.POST_TRANSFORM, after.proto, vocabularies),

@@ -25,7 +25,7 @@ def build_model(graph: Any, base_model: str | None) -> keras.Model:
     seen = keras.ops.cast(keras.ops.not_equal(inputs["history"], 0), "float32")[..., None]
     taste = keras.ops.sum(items(inputs["history"]) * recency * seen, axis=1)
     match = keras.ops.sum(taste * items(inputs["item"])[:, 0], axis=1, keepdims=True)
-    model = keras.Model(inputs, keras.layers.Dense(1, "sigmoid")(match))
+    model = keras.Model(inputs, keras.layers.Activation("sigmoid")(match))
     if base_model:
         with tf.io.gfile.GFile(os.path.join(base_model, WEIGHTS), "rb") as file:
             model.set_weights(list(np.load(io.BytesIO(file.read())).values()))

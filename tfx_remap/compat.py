@@ -4,19 +4,13 @@ import apache_beam as beam
 import pyarrow as pa
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
-__all__ = ["LOCAL_RUNNER", "ExamplesToRecordBatchDecoder", "sum_by", "untyped"]
+__all__ = ["LOCAL_RUNNER", "ExamplesToRecordBatchDecoder", "decimals_as_text", "untyped"]
 
 # The default runner of Beam 2.79 tries to download Prism. This one works offline on every version.
 LOCAL_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
 
 # Beam takes a function's annotations for type hints, and 2.59 fails on modern ones.
 untyped = beam.typehints.no_annotations
-
-
-def sum_by(table: pa.Table, key: str, value: str) -> pa.Table:
-    """pyarrow 10 puts the key after the sum, and later versions put it first."""
-    summed = table.group_by(key).aggregate([(value, "sum")])
-    return pa.table({key: summed[key], value: summed[f"{value}_sum"]})
 
 
 def decimals_as_text(decimals: pa.Array) -> pa.Array:

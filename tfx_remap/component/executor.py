@@ -12,7 +12,7 @@ from tfx.utils import proto_utils
 
 from tfx_remap import moving, paths, publishing
 from tfx_remap.component import spec_transport, user_code
-from tfx_remap.engine import pipeline
+from tfx_remap.engine import api, pipeline
 from tfx_remap.engine.job import Job
 from tfx_remap.engine.results import Staged
 from tfx_remap.engine.workers import Workers, needs_packages
@@ -59,7 +59,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
             with code.blamed():
                 spec = spec_transport.unpack(exec_properties.get("spec"), _only_uri(input_dict, "mappings"))
             code.check_is_used(spec)
-            sources = _sources(examples, [*analyzed, *transformed], stored_spans, spec.read)
+            sources = _sources(examples, [*analyzed, *transformed], stored_spans, api.reading_for(spec, schema))
             make_pipeline = getattr(self._context, "make_beam_pipeline_fn", None)
             job = Job(
                 spec,

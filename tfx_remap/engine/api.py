@@ -20,6 +20,7 @@ from tfx_remap.graph.folder import TransformGraph, find_graph, read_raw_schema
 from tfx_remap.graph.raw_schema import RawSchema
 from tfx_remap.publishing import EXAMPLES, GRAPH, REJECTED, REPORT
 from tfx_remap.spec.model import Spec, SpecLike
+from tfx_remap.spec.reading import Reading
 
 
 def run(
@@ -111,15 +112,18 @@ def apply(
 def spec_and_sources(
     given: SpecLike, input: discovery.Input, schema: RawSchema | None, ignored: Sequence[paths.AnyPath] = ()
 ) -> tuple[Spec, list[sharing.Source]]:
-    """The spec's own files are no data. Where `schema` says that a row may lack a column, so may a file."""
+    """The spec's own files are no data."""
     spec = Spec.given(given)
     own_files = [given] if isinstance(given, str | os.PathLike) else []
-    lists = [name for name, feature in schema.features.items() if _may_be_absent(feature)] if schema else []
-    reading = spec.read.model_copy(
-        update={"optional": [*spec.read.optional, *(schema.columns(lists) if schema else [])]}
-    )
+    reading = reading_for(spec, schema) if schema else spec.read
     sources = discovery.find(input, reading, [*ignored, *own_files, *spec.step_files])
     return reading_images(spec, sources), sources
+
+
+def reading_for(spec: Spec, schema: RawSchema) -> Reading:
+    """Where the schema says that a row may lack a column, so may a file."""
+    optional = schema.columns([name for name, feature in schema.features.items() if _may_be_absent(feature)])
+    return spec.read.model_copy(update={"optional": [*spec.read.optional, *optional]})
 
 
 def _may_be_absent(feature: Any) -> bool:

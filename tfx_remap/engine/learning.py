@@ -96,7 +96,7 @@ def _merge(
 def _finish(
     grouped: tuple[int, Iterable[tuple[str, Parcel | None]]], plans: Plans, workers: Workers
 ) -> Iterator[tuple[str, State]]:
-    parcels = collections.defaultdict(list)
+    parcels: dict[str, list[Parcel]] = collections.defaultdict(list)
     for key, parcel in grouped[1]:
         parcels[key] += [] if parcel is None else [parcel]
     folder = os.path.join(workers.staging, "states", uuid.uuid4().hex)

@@ -67,7 +67,8 @@ def execute(
     def whole_graph(pipeline: beam.Pipeline) -> beam.PCollection:
         return user_function.save_graph(pipeline, analyzed, first, function, holds_ids=bool(previous_graph))
 
-    return _apply(job, shares, stored_splits, whole_graph)
+    with user_function.explaining_shapes():
+        return _apply(job, shares, stored_splits, whole_graph)
 
 
 def execute_with_graph(job: Job, sources: Sequence[sharing.Source], graph_dir: str) -> Staged:

@@ -85,7 +85,7 @@ def check_vocabularies(graph: TransformGraph, splits: Mapping[str, Tally], analy
         file = graph.manifest.vocabularies[str(step.name)]
         for split in splits.keys() & analyzed:
             # A rejected row may have been left out of the counts, so only stored rows tell.
-            unknown = splits[split].values.get(("unknown", *key), {})
+            unknown = splits[split].values.get(("unknown", *key)) or ()
             if missed := [token for token in unknown if not file.skips(token)]:
                 raise RemapError(
                     f"The run's own check failed: the vocabulary {show(step.name)} was learnt from the split "

@@ -4,6 +4,8 @@ import contextlib
 import functools
 import importlib
 import os
+import re
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -29,6 +31,8 @@ from tfx_remap.steps.rows import AnyTensor
 from tfx_remap.steps.scope import Trace
 
 Function = Callable[[dict[str, AnyTensor]], Mapping[str, AnyTensor]]
+
+_UNKNOWN_SHAPE = re.compile(r"Feature ([^{\n]+?) \(Tensor.*had invalid shape (\([^)]*\)|<unknown>) for FixedLenFeature")
 
 
 def resolve(function: Function | str) -> Function:
@@ -86,6 +90,20 @@ def _write_cache(pipeline: beam.Pipeline, job: Job, updated: Mapping[Any, Any], 
 
 
 @contextlib.contextmanager
+def explaining_shapes() -> Iterator[None]:
+    """A width may come from an analyzer, so tft can refuse an output's shape only on a worker, once all have run."""
+    try:
+        yield
+    except Exception as error:
+        if not (found := _UNKNOWN_SHAPE.search("".join(traceback.format_exception(error)))):
+            raise
+        raise RemapError(
+            f"The preprocessing_fn's output {show(found[1])} has the shape {found[2]}, and a row's must be known. "
+            "Set it with tf.ensure_shape, or return a ragged or sparse tensor."
+        ) from None
+
+
+@contextlib.contextmanager
 def _blaming_the_function() -> Iterator[None]:
     try:
         yield
@@ -101,16 +119,8 @@ def _blaming_the_function() -> Iterator[None]:
 def _after_spec(
     job: Job, states: Mapping[str, State], function: Function, inputs: dict[str, AnyTensor]
 ) -> Mapping[str, AnyTensor]:
-    outputs = function(
-        transform_fn.transform(job.spec, inputs, job.schema.singles, Trace(states=states), annotate_ids=True)
-    )
-    for name, tensor in outputs.items():
-        if isinstance(tensor, tf.Tensor) and not tensor.shape[1:].is_fully_defined():
-            raise RemapError(
-                f"The preprocessing_fn's output {show(name)} has the shape {tensor.shape}, and a row's must be known. "
-                "Set it with tf.ensure_shape, or return a ragged or sparse tensor."
-            )
-    return outputs
+    trace = Trace(states=states)
+    return function(transform_fn.transform(job.spec, inputs, job.schema.singles, trace, annotate_ids=True))
 
 
 @untyped

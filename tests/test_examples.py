@@ -50,8 +50,12 @@ def test_the_readme_s_spec_gives_its_table(tmp_path):
 
 
 def test_the_reference_has_every_step_and_key_and_its_specs_load():
-    page = (REPO / "docs/spec.md").read_text() + (REPO / "docs/images.md").read_text()
-    classes = {**steps.STEPS, **steps.AUGMENTATIONS}
-    names = {*classes, *Spec.model_fields, *(option for cls in classes.values() for option in cls.model_fields)}
+    page = (REPO / "docs/spec.md").read_text()
+    classes = {kind: cls for kind, cls in {**steps.STEPS, **steps.AUGMENTATIONS}.items() if cls.is_built_in()}
+    names = {
+        *classes,
+        *Spec.model_fields,
+        *(option for cls in classes.values() for option in cls.model_json_schema()["properties"]),
+    }
     assert [name for name in sorted(names) if f"`{name}" not in page] == []
     assert all(Spec.from_text(text).outputs for text in snippets("docs/spec.md", "yaml"))

@@ -104,10 +104,10 @@ def test_tfx_s_taxi_preprocessing_as_a_spec_gives_transform_s_values(tmp_path):
     assert sorted(ours) == sorted(theirs) and len(theirs) == 17
     for name, expected in theirs.items():
         found = ours[name].to_numpy()
-        if name == "company":  # Transform leaves "" unknown. Here it is the commonest value, and takes id 0
+        if name == "company":  # Transform leaves "" unknown. Here it has an id, and rarer values move up by one
             known = table[name].notna().to_numpy()
-            assert set(found[~known]) == {0}
-            np.testing.assert_array_equal(found[known] - 1, expected[known])
+            (blank,) = set(found[~known])
+            np.testing.assert_array_equal(found[known] - (found[known] > blank), expected[known])
         elif name == "pickup_census_tract":
             assert set(found) == {""} and set(expected) == {b""}
         elif name.endswith("itude"):  # within tft's own error of rank

@@ -39,7 +39,7 @@ def as_arrow(rng, kind, rows):
 
 
 def write(path, columns, times=1):
-    output = TfRecordOutput(None, columns)
+    output = TfRecordOutput(None, columns, stores_lists=False)
     with output.shard(str(path)) as add:
         for _ in range(times):
             add(output.encode(columns))

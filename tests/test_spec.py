@@ -51,7 +51,6 @@ def x(steps_text, rest=""):
         ("version: 2", "Upgrade"),
         (x("vocabluary"), "Feature 'x': step 1: .*Did you mean 'vocabulary'"),
         (x("split, vocabulary: {topk: 1}"), r"Feature 'x': step 2 \(vocabulary\): .*Did you mean 'top_k'"),
-        (x("pad: {length: 2}"), "`value` is required"),
         (x("pad: {length: 99999999, value: 0}"), "1000000"),
         (x("one_hot: {depth: 99999999}"), "1000000"),
         (x("strip: {every: 2, values: [1]}"), "exactly one"),
@@ -93,6 +92,7 @@ def test_input_past_a_limit_is_refused(text):
     ("text", "message"),
     [
         ("features: {y: {from: lable}}", "Feature 'y': there is no input 'lable'. Did you mean 'label'"),
+        ("features: {x: {steps: [pad: {length: 2}]}}", "`value`"),
         ("omit: [noet]", "Did you mean 'note'"),
         ("labels: [lable]", "`labels`: .*Did you mean 'label'"),
         ("drop_rows: {label: [junk]}", "'junk' is not an integer"),

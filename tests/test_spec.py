@@ -92,7 +92,7 @@ def test_input_past_a_limit_is_refused(text):
     ("text", "message"),
     [
         ("features: {y: {from: lable}}", "Feature 'y': there is no input 'lable'. Did you mean 'label'"),
-        ("features: {x: {steps: [pad: {length: 2}]}}", "`value`"),
+        ("features: {note: {steps: [pad: {length: 2}]}}", "`value`"),
         ("omit: [noet]", "Did you mean 'note'"),
         ("labels: [lable]", "`labels`: .*Did you mean 'label'"),
         ("drop_rows: {label: [junk]}", "'junk' is not an integer"),

@@ -80,13 +80,12 @@ def test_tfx_s_taxi_preprocessing_as_a_spec_gives_transform_s_values(tmp_path):
 
     assert big_tip.BigTip.kind in steps.STEPS
     trips = importlib.resources.files("tfx") / "examples/chicago_taxi_pipeline/data/simple/data.csv"
-    (tmp_path / "trips.csv").write_text("".join(trips.read_text().splitlines(keepends=True)[::5]))
-    run(REPO / "pipelines/taxi/tips.yaml", tmp_path / "trips.csv", tmp_path / "out", output_format="parquet")
+    run(REPO / "pipelines/taxi/tips.yaml", trips, tmp_path / "out", output_format="parquet")
     ours = pd.read_parquet(tmp_path / "out/transformed_examples/Split-train")
 
     metadata = tft.TFTransformOutput(str(tmp_path / "out/transform_graph")).raw_metadata
     kinds = {feature.name: {1: str, 2: int, 3: float}[feature.type] for feature in metadata.schema.feature}
-    table = pd.read_csv(tmp_path / "trips.csv")
+    table = pd.read_csv(trips)
     rows = [
         {name: [] if pd.isna(row[name]) else [kind(row[name])] for name, kind in kinds.items()}
         for row in table.to_dict("records")
@@ -108,8 +107,6 @@ def test_tfx_s_taxi_preprocessing_as_a_spec_gives_transform_s_values(tmp_path):
             known = table[name].notna().to_numpy()
             (blank,) = set(found[~known])
             np.testing.assert_array_equal(found[known] - (found[known] > blank), expected[known])
-        elif name == "pickup_census_tract":
-            assert set(found) == {""} and set(expected) == {b""}
         elif name.endswith("itude"):  # within tft's own error of rank
             values = table[name].fillna(0).to_numpy(np.float32)
             for bucket in range(1, 10):

@@ -6,8 +6,7 @@ features:
   payment_type: &name {steps: [pad: {length: 1, value: ""}, vocabulary: {top_k: 1000, buckets: 10}]}
   company: *name
   "*itude": {steps: [pad: {length: 1, value: 0}, bucketize: {buckets: 10}]}
-  pickup_census_tract: {steps: [pad: {length: 1, value: ""}]}  # empty throughout, so it counts as text
-  dropoff_census_tract: &code {steps: [pad: {length: 1, value: 0}]}
+  "*_census_tract": &code {steps: [pad: {length: 1, value: 0}]}
   "*_community_area": *code
   tips: {from: [tips, fare], steps: [big_tip]}
 labels: [tips]

@@ -43,10 +43,11 @@ def test_the_cookbook_prints_what_it_says(tmp_path, monkeypatch, capsys):
 
 
 def test_the_readme_s_spec_gives_its_table(tmp_path):
-    (tmp_path / "pets.csv").write_text("breed,tags\ntabby,calm|old\npug,old\nsiamese,\n")
+    (tmp_path / "pets.csv").write_text("breed,tags,weight_kg\ntabby,calm|old,6\npug,old,8\nsiamese,,4\n")
     run(Spec.from_text(snippets("README.md", "yaml")[0]), tmp_path / "pets.csv", tmp_path / "out")
     assert column(tmp_path / "out", "kind") == [[0], [1], [0]]
     assert column(tmp_path / "out", "tags") == [[1, 1, 0], [1, 0, 0], [0, 0, 0]]
+    assert column(tmp_path / "out", "weight_kg") == [[0.5], [1.0], [0.0]]
 
 
 def test_the_reference_has_every_step_and_key_and_its_specs_load():

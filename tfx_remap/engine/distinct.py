@@ -1,5 +1,6 @@
 """Runs a lookup once for each distinct value of a batch, since a row's result depends on nothing but the row."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,9 +8,9 @@ import pyarrow as pa
 import tensorflow as tf
 
 from tfx_remap.formats import columns
-from tfx_remap.graph.folder import TransformGraph
 from tfx_remap.graph.raw_schema import RawSchema
 from tfx_remap.spec.feature import Feature
+from tfx_remap.spec.model import Spec
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,12 @@ class Distinct:
             return taken
         return columns.from_lengths(taken.flatten(), self.list_lengths * sizes[0])
 
+    def repeated(self, tensor: tf.Tensor) -> pa.DictionaryArray:
+        """A tensor's values, laid flat, each as often as its row occurred. The order is not that of the rows."""
+        counts = np.repeat(self.counts[: tensor.shape[0]], tensor.shape[1:].num_elements())
+        encoded = columns.to_arrow(tensor).dictionary_encode()
+        return pa.DictionaryArray.from_arrays(np.repeat(encoded.indices.to_numpy(), counts), encoded.dictionary)
+
     def rows_of(self, faults: dict[int, object]) -> dict[int, object]:
         """What was found for some distinct rows, for each original row that it concerns. Its first value counts."""
         found = np.flatnonzero(np.isin(self.places, list(faults)))[::-1]
@@ -68,16 +75,12 @@ def _encoded(values: pa.Array) -> tuple[pa.Array, np.ndarray]:
     return values.dictionary.filter(pa.array(is_used)), (np.cumsum(is_used) - 1)[places]
 
 
-def inputs_of(graph: TransformGraph, schema: RawSchema, computed: list[str]) -> dict[str, bool]:
+def inputs_of(spec: Spec, schema: RawSchema, barred: Set[str] = frozenset()) -> dict[str, bool]:
     """The inputs worth running by their distinct values, and whether each may be a list of several."""
-    spec, saved = graph.spec, graph.saved
     aligned = {name for group in spec.aligned for name in group}
     plain = {name for name, feature in spec.outputs.items() if name not in aligned and _keeps_one_value(feature)}
-    # What a user's function makes of an input is not known.
-    barred = saved.inputs_of(name for name in computed if name not in graph.spec_outputs)
-    barred |= saved.inputs_behind(saved.user_assertions(schema.features))
-    barred |= {source for name, feature in spec.outputs.items() if name not in plain for source in feature.sources}
-    barred |= {step.follows for step in spec.steps if step.follows}
+    others = {source for name, feature in spec.outputs.items() if name not in plain for source in feature.sources}
+    barred = barred | others | {step.follows for step in spec.steps if step.follows}
     found: dict[str, bool] = {}
     for name in plain:
         made = spec.outputs[name]

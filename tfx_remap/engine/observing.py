@@ -6,12 +6,13 @@ from typing import Any
 import pyarrow as pa
 import tensorflow as tf
 
+from tfx_remap.engine import distinct
 from tfx_remap.engine.plans import Plans
 from tfx_remap.engine.programs import Columns, TracedProgram, image_scopes
 from tfx_remap.formats import columns
 from tfx_remap.formats.base import Fault
 from tfx_remap.graph import transform_fn
-from tfx_remap.graph.build import build, inputs_read, with_dependencies
+from tfx_remap.graph.build import build, inputs_read, needed_to_learn
 from tfx_remap.graph.raw_schema import RawSchema
 from tfx_remap.spec.model import Spec
 from tfx_remap.steps.learnt import State
@@ -35,25 +36,25 @@ class ObservingProgram(TracedProgram):
         self._raw = [(key, schema.columns([source])[0]) for (key, _), source in raw.items()]
         computed = [name for key, plan in plans.items() for name in plan.features if (key, name) not in raw]
         # Without `max_bad_rows` any bad row fails the run later on, so other features need not be looked at now.
-        only = set(spec.outputs) if spec.max_bad_rows else with_dependencies(spec, computed)
-        plain = {column for key, column in self._raw if not plans[key].step.observes_dictionaries}
-        self.takes_dictionaries = (
-            {column for _, column in self._raw} - plain - {*schema.columns(inputs_read(spec, only))}
-        )
+        only = set(spec.outputs) if spec.max_bad_rows else needed_to_learn(spec, computed)
+        self._spec, self._plans, self._has_graph = spec, plans, bool(only)
         self._trace_state = trace = Trace(states=states)
-        self._keys: list[str] = []
+        self._observed: list[tuple[str, str]] = []
 
         def function(inputs: dict[str, AnyTensor]) -> Any:
             with tf.name_scope("remap"):
                 outputs = build(spec, transform_fn.as_rows(spec, inputs, schema.singles, only), trace, only)
             wanted = [seen for seen in trace.observations if seen.key in plans and (seen.key, seen.feature) not in raw]
-            self._keys = [seen.key for seen in wanted]
+            self._observed = [(seen.key, seen.feature) for seen in wanted]
             # A corrupt image shows only when it is decoded, and nothing must be learnt from its row.
             decoded = [rows.view.window for rows in outputs.values() if rows.view]
             return [(check.rows, check.values) for check in trace.checks], ([seen.values for seen in wanted], decoded)
 
+        whole = {*schema.columns(inputs_read(spec, only))}
+        self.takes_dictionaries = {column for _, column in self._raw} - whole
         if only:
             self._trace(schema, inputs_read(spec, only), function)
+            self.takes_dictionaries |= self._use_distinct(schema, distinct.inputs_of(spec, schema))
         self._checks, self._op_scopes = trace.checks, trace.op_scopes
         self._image_scopes = image_scopes(spec, trace.op_scopes)
         images = [rows.values for rows in trace.outputs.values() if rows.view and rows.dtype != tf.string]
@@ -66,6 +67,11 @@ class ObservingProgram(TracedProgram):
         return {*inputs_read(spec, None if spec.max_bad_rows else observed), *(spec.files if spec.max_bad_rows else ())}
 
     def run(self, batch: Columns) -> tuple[dict[int, Fault], list[tuple[str, pa.Array]]]:
-        faults, (tensors, _) = super().run(batch) if self._trace_state.outputs else ({}, ([], []))
-        computed = zip(self._keys, map(columns.to_arrow, tensors), strict=True)
-        return faults, [*((key, batch[column].flatten()) for key, column in self._raw), *computed]
+        faults, (tensors, _), few = self._run(batch, self._spec) if self._has_graph else ({}, ([], []), {})
+        found = [(key, batch[column].flatten()) for key, column in self._raw]
+        for (key, name), tensor in zip(self._observed, tensors, strict=True):
+            found.append((key, few[name].repeated(tensor) if name in few else columns.to_arrow(tensor)))
+        return faults, [
+            (key, values if self._plans[key].step.observes_dictionaries else columns.decoded(values))
+            for key, values in found
+        ]

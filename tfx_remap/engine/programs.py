@@ -52,17 +52,32 @@ class TracedProgram(Program):
     _op_scopes: Mapping[str, tuple[str, str]]
     _image_scopes: Collection[str]
 
+    _distinct_inputs: Mapping[str, tuple[str, bool]] = {}
+    """The column of each input that is run by its distinct values, and whether it may be a list of several."""
+
     def _trace(self, schema: RawSchema, inputs: Collection[str], function: Callable[..., Any]) -> None:
         """`function` returns a (rows, values) for each check, and the result."""
         self._features = {name: schema.features[name] for name in inputs}
-        specs = {name: schema.type_specs[name] for name in inputs}
+        specs = {name: columns.type_spec(feature) for name, feature in self._features.items()}
         self._function = tf.function(function, autograph=False).get_concrete_function(specs)
 
-    def run(self, batch: Columns) -> tuple[dict[int, Fault], Any]:
-        return self._run(batch, {})
+    def _use_distinct(self, schema: RawSchema, candidates: Mapping[str, bool]) -> set[str]:
+        """Returns their columns. One that two inputs share has to stay whole for the other."""
+        users = collections.Counter(key for name in self._features for key in schema.columns([name]))
+        self._distinct_inputs = {
+            source: (key, is_list_allowed)
+            for source, is_list_allowed in candidates.items()
+            if users[key := schema.columns([source])[0]] == 1 and source in self._features
+        }
+        return {key for key, _ in self._distinct_inputs.values()}
 
-    def _run(self, batch: Columns, by_output: Mapping[str, Distinct]) -> tuple[dict[int, Fault], Any]:
-        """`by_output` has the features for which `batch` holds only the distinct rows."""
+    def _run(self, batch: Columns, spec: Spec) -> tuple[dict[int, Fault], Any, dict[str, Distinct]]:
+        """Also returns the features of which only the distinct rows were run."""
+        batch, by_input = dict(batch), {}
+        for source, (key, is_list_allowed) in self._distinct_inputs.items():
+            if few := Distinct.of(batch[key], is_list_allowed):
+                batch[key], by_input[source] = few.column, few
+        by_output = {name: by_input[made.source] for name, made in spec.outputs.items() if made.source in by_input}
         tensors = {name: columns.to_tensor(name, feature, batch) for name, feature in self._features.items()}
         found, result = self._function(tensors)
         faults: dict[int, Fault] = {}
@@ -73,7 +88,7 @@ class TracedProgram(Program):
                     by_output[check.feature].rows_of(bad) if check.feature in by_output else bad
                 ).items():
                     faults.setdefault(row, Fault(check.feature, check.step, check.problem, value, check.is_lookup))
-        return faults, result
+        return faults, result, by_output
 
     def explain(self, error: tf.errors.OpError) -> Fault:
         for prefix, (feature, step) in self._op_scopes.items():
@@ -130,14 +145,11 @@ class GraphProgram(TracedProgram):
 
         needed = saved.inputs_of(computed) | saved.inputs_behind([*inner, *saved.user_assertions(given)])
         self._trace(schema, sorted(needed), function)
-        # A column that two inputs share has to stay whole for the other.
-        users = collections.Counter(key for name in needed for key in schema.columns([name]))
-        self._distinct_inputs = {
-            source: (key, is_list_allowed)
-            for source, is_list_allowed in distinct.inputs_of(graph, schema, computed).items()
-            if users[key := schema.columns([source])[0]] == 1 and source in needed
-        }
-        self.takes_dictionaries = {key for key, _ in self._distinct_inputs.values()} - {*schema.columns(self.copied)}
+        # What a user's function makes of an input is not known.
+        unknown = saved.inputs_of(name for name in computed if name not in graph.spec_outputs)
+        unknown |= saved.inputs_behind(saved.user_assertions(given))
+        distinct_columns = self._use_distinct(schema, distinct.inputs_of(graph.spec, schema, unknown))
+        self.takes_dictionaries = distinct_columns - {*schema.columns(self.copied)}
         self.proofs_left = _PROOFS
         fixed = [graph.stored_features[name] for name in computed]
         self.row_bytes = sum(4 * math.prod(f.shape) for f in fixed if isinstance(f, tf.io.FixedLenFeature))
@@ -147,13 +159,7 @@ class GraphProgram(TracedProgram):
             self.value_bytes[graph.spec.outputs[name].source] += 4 * math.prod(shape)
 
     def run(self, batch: Columns) -> tuple[dict[int, Fault], Transformed]:
-        batch, by_input = dict(batch), {}
-        for source, (key, is_list_allowed) in self._distinct_inputs.items():
-            if found := Distinct.of(batch[key], is_list_allowed):
-                batch[key], by_input[source] = found.column, found
-        made = self.graph.spec.outputs
-        by_output = {name: by_input[made[name].source] for name in made if made[name].source in by_input}
-        faults, (outputs, probed) = self._run(batch, by_output)
+        faults, (outputs, probed), by_output = self._run(batch, self.graph.spec)
         counts = [by_output[probe.feature].counts if probe.feature in by_output else None for probe in self.probes]
         return faults, Transformed(outputs, list(map(Probed, self.probes, probed, counts)), by_output)
 

@@ -25,6 +25,8 @@ from tfx_remap.spec.model import Spec
 
 _CHUNK_FILES = 256
 _CHUNK_CELLS = 2 << 20
+_COLUMN_BYTES = 640 << 10
+_CHUNK_BYTES = (6 << 20, 24 << 20)
 
 
 class Screen:
@@ -68,10 +70,12 @@ class Screen:
         self._tolerant = tolerant or spec.max_bad_rows > 0
         most = _CHUNK_FILES if self._files else min(MOST_CHUNK_ROWS, _CHUNK_CELLS // (len(types) + 1))
         self.chunk_rows = int(np.clip(BATCH_BYTES // (program.row_bytes + 1), 1, most))
+        # A small chunk stays in the processor's cache, but each column has a fixed cost in each chunk.
+        self._chunk_bytes = int(np.clip(len(types) * _COLUMN_BYTES, *_CHUNK_BYTES))
 
     def chunks(self, share: Share) -> Iterator[list[Block]]:
         """Where bad rows are set aside they are stored whole, so only then are all columns read."""
-        return share.chunks(self.chunk_rows, None if self._tolerant else self._table_request)
+        return share.chunks(self.chunk_rows, None if self._tolerant else self._table_request, self._chunk_bytes)
 
     def good_batches(self, outcome: Outcome) -> Iterator[tuple[Batch, Any]]:
         """Each with the program's result on it."""
@@ -179,6 +183,8 @@ def _overhangs(feature: Any, sizes: np.ndarray, batch: Batch) -> np.ndarray:
             sizes = sizes // partition.length
         else:
             inner = batch.columns[partition.key]
-            bad |= np.bincount(columns.owners(inner), columns.to_numpy(inner.flatten()), len(batch)) != sizes
+            owners, lengths = columns.owners(inner), columns.to_numpy(inner.flatten())
+            bad |= np.bincount(owners, lengths, len(batch)) != sizes
+            bad[owners[lengths < 0]] = True
             sizes = columns.lengths(inner)
     return bad

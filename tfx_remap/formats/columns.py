@@ -9,8 +9,9 @@ import tensorflow as tf
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_remap.errors import RemapError, show
+from tfx_remap.graph import raw_schema
 from tfx_remap.graph.raw_schema import columns_of
-from tfx_remap.steps.rows import AnyTensor, Rows
+from tfx_remap.steps.rows import AnyTensor
 
 VALUE_TYPES = {schema_pb2.INT: pa.int64(), schema_pb2.FLOAT: pa.float32(), schema_pb2.BYTES: pa.large_binary()}
 
@@ -20,7 +21,7 @@ def lengths(column: pa.Array) -> np.ndarray:
 
 
 def from_lengths(values: pa.Array, sizes: np.ndarray) -> pa.LargeListArray:
-    return pa.LargeListArray.from_arrays(np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64), values)
+    return pa.LargeListArray.from_arrays(_ends(sizes), values)
 
 
 def owners(column: pa.Array) -> np.ndarray:
@@ -79,15 +80,15 @@ def to_arrow(tensor: tf.Tensor) -> pa.Array:
     if tensor.dtype != tf.string:
         return pa.array(np.asarray(tensor).ravel())
     # As one block of bytes, since a Python object for each string would cost more than parsing it did.
-    flat = tf.reshape(tensor, [-1])  # several axes would be joined column by column
-    sizes = np.asarray(tf.raw_ops.StringLength(input=flat))
-    ends = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+    # It is laid flat first, since several axes would be joined column by column.
+    flat = tensor if tensor.shape.rank == 1 else tf.reshape(tensor, [-1])
+    ends = _ends(np.asarray(tf.raw_ops.StringLength(input=flat)))
     joined = tf.raw_ops.ReduceJoin(inputs=flat, reduction_indices=0).numpy()
-    return pa.Array.from_buffers(pa.large_binary(), len(sizes), [None, pa.py_buffer(ends), pa.py_buffer(joined)])
+    return pa.Array.from_buffers(pa.large_binary(), len(ends) - 1, [None, pa.py_buffer(ends), pa.py_buffer(joined)])
 
 
 def to_tensor(name: str, feature: Any, columns: Mapping[str, pa.Array]) -> AnyTensor:
-    """What tf.io.parse_example would give for a batch whose rows all fit `feature`."""
+    """What tf.io.parse_example would give for a batch whose rows all fit `feature`, but a list is ragged."""
     column, *others = (columns[key] for key in columns_of(name, feature))
     values, sizes = to_numpy(column.flatten()), lengths(column)
     if isinstance(feature, tf.io.FixedLenFeature):
@@ -100,7 +101,7 @@ def to_tensor(name: str, feature: Any, columns: Mapping[str, pa.Array]) -> AnyTe
         return tf.constant(values.reshape([len(sizes), *feature.shape]), feature.dtype)
     values = tf.constant(values, feature.dtype)
     if isinstance(feature, tf.io.VarLenFeature):
-        return Rows(values, tf.constant(np.concatenate([[0], np.cumsum(sizes)]))).to_stored()
+        return _ragged(values, sizes)
     if isinstance(feature, tf.io.SparseFeature):
         indices = np.stack([owners(column), *(to_numpy(index.flatten()) for index in others)], axis=1)
         return tf.sparse.reorder(tf.SparseTensor(indices, values, [len(sizes), *feature.size]))
@@ -109,11 +110,26 @@ def to_tensor(name: str, feature: Any, columns: Mapping[str, pa.Array]) -> AnyTe
             values, sizes = tf.reshape(values, [-1, partition.length, *values.shape[1:]]), sizes // partition.length
         else:
             inner = columns[partition.key]
-            values = tf.RaggedTensor.from_row_lengths(values, to_numpy(inner.flatten()))
+            values = _ragged(values, to_numpy(inner.flatten()))
             sizes = lengths(inner)
-    return tf.RaggedTensor.from_row_lengths(values, sizes, validate=False).with_row_splits_dtype(
-        feature.row_splits_dtype
-    )
+    return _ragged(values, sizes).with_row_splits_dtype(feature.row_splits_dtype)
+
+
+def type_spec(feature: Any) -> tf.TypeSpec:
+    """Of what `to_tensor` gives."""
+    if isinstance(feature, tf.io.VarLenFeature):
+        return tf.RaggedTensorSpec([None, None], feature.dtype)
+    return raw_schema.type_spec(feature)
+
+
+def _ragged(values: AnyTensor, sizes: np.ndarray) -> tf.RaggedTensor:
+    return tf.RaggedTensor.from_row_splits(values, tf.constant(_ends(sizes)), validate=False)
+
+
+def _ends(sizes: np.ndarray) -> np.ndarray:
+    ends = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, dtype=np.int64, out=ends[1:])
+    return ends
 
 
 def from_tensor(name: str, feature: Any, tensor: AnyTensor, rows: int) -> dict[str, pa.Array]:

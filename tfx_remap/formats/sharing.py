@@ -57,8 +57,10 @@ class Share:
         pieces = map(Piece, self.source.files) if self.pieces is None else self.pieces
         return (block for piece in pieces for block in reader.read_piece(piece, reading, request))
 
-    def chunks(self, most_rows: int = CHUNK_ROWS, request: Request | None = None) -> Iterator[list[Block]]:
-        return chunks(self.blocks(request), most_rows)
+    def chunks(
+        self, most_rows: int = CHUNK_ROWS, request: Request | None = None, most_bytes: int = _CHUNK_BYTES
+    ) -> Iterator[list[Block]]:
+        return chunks(self.blocks(request), most_rows, most_bytes)
 
     def handed_on(self) -> Iterator["Share"]:
         """Reads the files once, and yields shares that carry their blocks with them."""

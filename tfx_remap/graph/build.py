@@ -20,7 +20,10 @@ from tfx_remap.steps.vision.storing import encoded
 
 
 def build(spec: Spec, inputs: Mapping[str, Rows], trace: Trace, only: Collection[str] | None = None) -> dict[str, Rows]:
-    """The spec's outputs, or `only` some of them. Checks and probes are left in `trace`."""
+    """The spec's outputs, or `only` some of them. Checks and probes are left in `trace`.
+
+    A list whose partners are not wanted stops where it would be aligned, and has no output.
+    """
     wanted = [name for name in spec.outputs if only is None or name in only]
     builders = {name: _FeatureBuilder(spec, name, inputs, trace) for name in wanted}
     # Boxes and masks go last, since they need their finished image.
@@ -31,7 +34,7 @@ def build(spec: Spec, inputs: Mapping[str, Rows], trace: Trace, only: Collection
         if not builder.is_aligned:
             builder.finish()
     for group in spec.aligned:
-        if group[0] in builders:
+        if builders.keys() >= set(group):
             members = [builders[name] for name in group]
             _align(members, "aligned")
             if any(member.feature.truncator for member in members):  # what is cut off depends on what is left
@@ -40,21 +43,23 @@ def build(spec: Spec, inputs: Mapping[str, Rows], trace: Trace, only: Collection
                 _align(members, "truncated")
             for member in members:
                 member.finish()
-    for builder in builders.values():
-        builder.store()
-    return {name: trace.outputs[name] for name in wanted}
+    finished = [name for name in wanted if name in trace.outputs]
+    for name in finished:
+        builders[name].store()
+    return {name: trace.outputs[name] for name in finished}
 
 
-def with_dependencies(spec: Spec, names: Collection[str]) -> set[str]:
-    """`names`, their partners, and the images that any of them follow."""
-    needed = {*names, *(other for name in names for other in spec.partners(name))}
+def needed_to_learn(spec: Spec, names: Collection[str]) -> set[str]:
+    """`names`, the partners of those that learn from an aligned list, and the images that any of them follow."""
+    late = [name for name in names if spec.outputs[name].learns_once_aligned]
+    needed = {*names, *(other for name in late for other in spec.partners(name))}
     followed = (spec.outputs[name].follower for name in needed)
     return needed | {step.follows for step in followed if step}
 
 
 def inputs_read(spec: Spec, only: Collection[str] | None = None) -> list[str]:
     names = spec.outputs if only is None else only
-    needed = sorted(with_dependencies(spec, [name for name in names if name in spec.outputs]))
+    needed = sorted(needed_to_learn(spec, [name for name in names if name in spec.outputs]))
     sources = (spec.outputs[name].sources if name in spec.outputs else [name] for name in needed)
     return list(dict.fromkeys(itertools.chain.from_iterable(sources)))
 
@@ -189,11 +194,17 @@ def _align(members: list[_FeatureBuilder], step: str) -> None:
                     f"the list's length differs from that of {show(first)}. Give both one element for each object."
                 )
                 scope.check_rows(original.lengths() != originals[first].lengths(), original.lengths(), problem)
-            removers = [name for name in lists if name != member.name and lists[name].survivors]
-            if removers:
-                kept = functools.reduce(tf.logical_and, [_survives(lists[name], original) for name in removers])
-                member.rows = scope.keep(rows, tf.gather(kept, rows.survivors.positions) if rows.survivors else kept)
+            if removers := [other for name, other in lists.items() if name != member.name and other.survivors]:
+                member.rows = _without_lost(rows, original, removers, scope)
     trace.share_doubts(lists)
+
+
+def _without_lost(rows: Rows, original: Rows, removers: list[Rows], scope: Scope) -> Rows:
+    first = removers[0]
+    if len(removers) == 1 and not rows.survivors and first.survivors and first.survivors.skipped is not None:
+        return scope.keep_run(rows, first.survivors.skipped, first.lengths())
+    kept = functools.reduce(tf.logical_and, [_survives(remover, original) for remover in removers])
+    return scope.keep(rows, tf.gather(kept, rows.survivors.positions) if rows.survivors else kept)
 
 
 def _survives(rows: Rows, partner: Rows) -> tf.Tensor:

@@ -38,7 +38,7 @@ class TransformGraph:
         with tf.init_scope():
             for file in self.manifest.vocabularies.values():
                 file.text()  # refuses a damaged one
-            return SavedGraph(self.folder)
+            return SavedGraph(self.folder, self.manifest.input_splits)
 
     @functools.cached_property
     def output_scopes(self) -> dict[str, str]:

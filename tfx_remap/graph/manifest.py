@@ -37,6 +37,8 @@ class Manifest(pydantic.BaseModel):
     learnt: dict[str, Any] = {}
     """The state of each learnt step that is no vocabulary."""
     warnings: list[str] = []
+    input_splits: dict[str, str] = {}
+    """The tensor that holds the row splits of each sparse input."""
 
     @property
     def states(self) -> dict[str, Any]:
@@ -50,6 +52,7 @@ class Manifest(pydantic.BaseModel):
             vocabularies=vocabularies,
             learnt={key: state for key, state in trace.states.items() if key not in vocabularies},
             warnings=trace.warnings,
+            input_splits={name: splits.name for name, splits in trace.input_splits.items()},
             checks=[
                 dataclasses.replace(check, rows=check.rows.name, values=check.values.name) for check in trace.checks
             ],

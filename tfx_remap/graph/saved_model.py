@@ -16,7 +16,7 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from tfx_remap.errors import RemapError, shorten
-from tfx_remap.steps.rows import AnyTensor
+from tfx_remap.steps.rows import AnyTensor, Rows
 from tfx_remap.steps.scope import Check
 
 # tf.function chains these with control edges, which would tie every feature to every other.
@@ -25,7 +25,8 @@ _DRAWS = re.compile("^(?!Stateless).*(Random|Truncated|Multinomial|Rng|Sampler|T
 
 
 class SavedGraph:
-    def __init__(self, graph_dir: str) -> None:
+    def __init__(self, graph_dir: str, input_splits: Mapping[str, str] | None = None) -> None:
+        self._input_splits = input_splits or {}
         try:
             self.module = tf.saved_model.load(os.path.join(graph_dir, tft.TFTransformOutput.TRANSFORM_FN_DIR))
         except (OSError, ValueError, tf.errors.OpError) as error:
@@ -58,14 +59,15 @@ class SavedGraph:
         """tft leaves out what a user's function does not use."""
         return all(_node(tensor) in self._nodes for tensor in tensors)
 
-    def upstream(self, tensors: Iterable[str]) -> set[str]:
-        """The names of the ops that `tensors` depend on."""
+    def upstream(self, tensors: Iterable[str], given: Iterable[str] = ()) -> set[str]:
+        """The names of the ops that `tensors` depend on, where the tensors `given` need not be computed."""
         seen: set[str] = set()
+        ends = set(map(_node, given))
         waiting = [_node(tensor) for tensor in tensors]
         while waiting:
             if (name := waiting.pop()) not in seen:
                 seen.add(name)
-                waiting.extend(map(_node, self._nodes[name].input))
+                waiting.extend(() if name in ends else map(_node, self._nodes[name].input))
         return seen
 
     def inputs_behind(self, tensors: Iterable[str]) -> set[str]:
@@ -121,6 +123,7 @@ class SavedGraph:
     ) -> tuple[dict[str, AnyTensor], dict[str, tf.Tensor]]:
         """Inside a tf.function, the wanted outputs and inner tensors. The spec's lists come out ragged.
 
+        A sparse list may be given ragged too, which spares it two int64 indices for each value.
         Assertions in a user's own function run if their inputs are given. The spec's do not: see `enforced`.
         """
         lists = {name: parts for name in outputs if (parts := self._ragged_parts(name))}
@@ -156,7 +159,7 @@ class SavedGraph:
         return [name for name in guards if self.inputs_behind([name]) <= set(inputs)]
 
     def _ragged_parts(self, output: str) -> list[str] | None:
-        """The values and row splits behind a sparse list. They spare it two int64 indices for each value."""
+        """The values and row splits behind a sparse list."""
         tensor = self.outputs[output]
         if not isinstance(tensor, tf.SparseTensor):
             return None
@@ -166,17 +169,31 @@ class SavedGraph:
             return None
         return [source.inputs[1].name, source.inputs[0].name]
 
+    def _parts(self, name: str, value: AnyTensor) -> dict[str, tf.Tensor]:
+        """What an input gives, by the graph's names for it."""
+        splits = {}
+        if isinstance(value, tf.RaggedTensor) and isinstance(self.input_specs[name], tf.SparseTensorSpec):
+            splits = {self._input_splits[name]: value.row_splits} if name in self._input_splits else {}
+            # The indices are computed only if something else reads them.
+            value = Rows.from_batch(value).to_stored().with_values(value.values)
+        return {**dict(zip(self._arguments[name], _flat(value), strict=True)), **splits}
+
     def _import(self, inputs: Mapping[str, AnyTensor], wanted: list[str], guards: list[str]) -> dict[str, tf.Tensor]:
-        needed = self.upstream([*wanted, *guards])
+        given = {
+            tensor: value
+            for name in sorted(inputs.keys() & self._arguments.keys())
+            for tensor, value in self._parts(name, inputs[name]).items()
+        }
+        needed = self.upstream([*wanted, *guards], given)
         feeds = {name: tf.identity(value) for name, value in self._captures.items() if _node(name) in needed}
-        for name in inputs.keys() & self._arguments.keys():
-            parts = zip(self._arguments[name], _flat(inputs[name]), strict=True)
-            feeds.update({argument: part for argument, part in parts if _node(argument) in needed})
+        feeds.update({tensor: value for tensor, value in given.items() if _node(tensor) in needed})
         needed -= set(map(_node, feeds))
         part = tf.compat.v1.GraphDef(versions=self._definition.versions, library=self._definition.library)
         part.node.extend(node for name, node in self._nodes.items() if name in needed)
         inner = [name for name in wanted if name not in feeds]
-        imported = tf.graph_util.import_graph_def(part, feeds, inner, name="saved") if needed else []
+        read = {_node(edge) for node in part.node for edge in node.input}
+        input_map = {name: value for name, value in feeds.items() if _node(name) in read}
+        imported = tf.graph_util.import_graph_def(part, input_map, inner, name="saved") if needed else []
         found = {**feeds, **dict(zip(inner, imported or [], strict=True))}
         for name in inner:
             found[name].set_shape(self.graph.get_tensor_by_name(name).shape)

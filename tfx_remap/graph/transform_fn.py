@@ -42,6 +42,9 @@ def transform(
             name: tf.nest.map_structure(tf.identity, inputs[name], expand_composites=True) for name in inputs_read(spec)
         }
         rows = as_rows(spec, named, singles)
+        for name in (name for name in rows if isinstance(named[name], tf.SparseTensor)):
+            trace.input_splits[name] = tf.identity(rows[name].splits, op_name(f"{name} splits"))
+            rows[name] = rows[name].replace(splits=trace.input_splits[name])
         outputs = {name: inputs[name] for name in spec.passed_through(inputs)}
         results = build(spec, rows, trace)
         checked = {check.feature for check in trace.checks}

@@ -141,6 +141,10 @@ class Feature(Options):
         return next(fixers, len(self.steps))
 
     @property
+    def learns_once_aligned(self) -> bool:
+        return any(step.learns for step in self.steps[self.split_at_alignment :])
+
+    @property
     def removes_elements(self) -> bool:
         """Whether it removes any of the elements that end up aligned. A `strip` before `group` does not."""
         removes = False

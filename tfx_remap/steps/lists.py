@@ -63,7 +63,11 @@ class Strip(Step):
                 "each row is one vector, so it could remove either the vector or some of its numbers. Move it before "
                 "the step that made the vector, or put `group: {size: 1}` before it to remove numbers."
             )
-        result = scope.keep(listed, self._wanted(listed))
+        if most := self.keep_first or self.keep_last:
+            excess = tf.maximum(listed.lengths() - most, 0)
+            result = scope.keep_run(listed, excess if self.keep_last else tf.zeros_like(excess), most)
+        else:
+            result = scope.keep(listed, self._wanted(listed))
         length = None if rows.is_list or rows.values.shape.rank < 2 else rows.values.shape[1]
         if length is None or None in rows.element_shape or not (left := self._left_of(length)):
             return result
@@ -84,10 +88,6 @@ class Strip(Step):
     def _wanted(self, rows: Rows) -> tf.Tensor:
         """Decides once for each position, so that an element costs one gather."""
         positions, lengths = rows.positions(), tf.cast(rows.lengths(), tf.int32)
-        if self.keep_first:
-            return positions < self.keep_first
-        if self.keep_last:
-            return tf.ragged.range(-lengths, 0).values >= -self.keep_last
         longest = tf.maximum(tf.reduce_max(lengths), 0)
         if not self.indices:
             offsets = tf.range(longest) - self._first
@@ -170,7 +170,7 @@ class Pad(Step):
 
     def cut_off(self, rows: Rows, scope: Scope) -> Rows:
         rows = rows.as_list()
-        return scope.keep(rows, rows.positions() < self.length)
+        return scope.keep_run(rows, tf.zeros_like(rows.lengths()), self.length)
 
 
 def filled(rows: Rows, value: Any) -> Rows:

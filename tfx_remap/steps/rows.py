@@ -18,6 +18,8 @@ class Survivors:
 
     first_splits: tf.Tensor
     positions: tf.Tensor
+    skipped: tf.Tensor | None = None
+    """If what each row has left is one unbroken run, how many elements came before it."""
 
 
 @dataclass(frozen=True)
@@ -77,8 +79,7 @@ class Rows:
         if not tensor.shape.rank:
             raise RemapError("its tensor has no known batch axis. Batch it, or set its shape with tf.ensure_shape.")
         if isinstance(tensor, tf.SparseTensor) and tensor.shape.rank == 2:
-            rows = tf.range(tensor.dense_shape[0] + 1)
-            return cls(tensor.values, tf.searchsorted(tensor.indices[:, 0], rows, out_type=tf.int64), at_most_one)
+            return cls(tensor.values, _places(tensor.indices[:, 0], tf.range(tensor.dense_shape[0] + 1)), at_most_one)
         if isinstance(tensor, tf.RaggedTensor) and None not in tensor.shape[2:]:
             values = tensor.values.to_tensor() if tensor.ragged_rank > 1 else tensor.values
             return cls(values, tf.cast(tensor.row_splits, tf.int64), at_most_one)
@@ -180,14 +181,21 @@ class Rows:
         """Only the elements at which the flat mask `wanted` is true."""
         rows = self.as_list()
         kept = tf.reshape(tf.where(wanted), [-1])
-        earlier = rows.survivors
-        return rows.replace(
-            values=tf.gather(rows.values, kept),
-            splits=tf.searchsorted(kept, rows.splits, out_type=tf.int64),
-            survivors=Survivors(earlier.first_splits, tf.gather(earlier.positions, kept))
-            if earlier
-            else Survivors(rows.splits, kept),
-        )
+        return rows._taken(kept, _places(kept, rows.splits))
+
+    def keep_run(self, skipped: tf.Tensor, most: tf.Tensor | int) -> "Rows":
+        """Up to `most` elements of each row, after the first `skipped`. Unlike `keep`, it never visits the others."""
+        rows = self.as_list()
+        starts = tf.minimum(rows.row_splits[:-1] + skipped, rows.row_splits[1:])
+        kept = tf.ragged.range(starts, tf.minimum(starts + most, rows.row_splits[1:]))
+        return rows._taken(kept.values, kept.row_splits, skipped)
+
+    def _taken(self, kept: tf.Tensor, splits: tf.Tensor, skipped: tf.Tensor | None = None) -> "Rows":
+        if earlier := self.survivors:
+            survivors = Survivors(earlier.first_splits, tf.gather(earlier.positions, kept))
+        else:
+            survivors = Survivors(self.splits, kept, skipped)
+        return self.replace(values=tf.gather(self.values, kept), splits=splits, survivors=survivors)
 
     def widened(self) -> "Rows":
         """Narrow numbers as the int64 or float32 that holds them exactly."""
@@ -214,6 +222,14 @@ class Rows:
             rt_nested_splits=[flat.splits], rt_dense_values=flat.values
         )
         return tf.SparseTensor(indices, values, shape)
+
+
+def _places(ordered: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+    """tf.searchsorted for vectors, in fewer ops. Each op is traced, saved and loaded for every list of a spec."""
+    found = tf.raw_ops.LowerBound(
+        sorted_inputs=tf.expand_dims(ordered, 0), values=tf.expand_dims(values, 0), out_type=tf.int64
+    )
+    return tf.squeeze(found, 0)
 
 
 def count(tensor: tf.Tensor) -> tf.Tensor:

@@ -95,6 +95,8 @@ class Trace:
     """Of the outputs that have a `store`."""
     survivors: dict[str, Survivors] = field(default_factory=dict)
     """What each list of boxes has left, before any padding."""
+    input_splits: dict[str, tf.Tensor] = field(default_factory=dict)
+    """The row splits of each sparse input."""
     op_scopes: dict[str, tuple[str, str]] = field(default_factory=dict)
     """The feature and step behind each TensorFlow name scope."""
 
@@ -162,7 +164,14 @@ class Scope:
     def keep(self, rows: Rows, wanted: tf.Tensor) -> Rows:
         """`Rows.keep`, counted for the report."""
         before = rows.as_list()
-        after = before.keep(tf.reshape(wanted, [-1]))
+        return self._counted(before, before.keep(tf.reshape(wanted, [-1])))
+
+    def keep_run(self, rows: Rows, skipped: tf.Tensor, most: tf.Tensor | int) -> Rows:
+        """`Rows.keep_run`, counted for the report."""
+        before = rows.as_list()
+        return self._counted(before, before.keep_run(skipped, most))
+
+    def _counted(self, before: Rows, after: Rows) -> Rows:
         self.probe("removed", before.splits, after.splits)
         return after
 

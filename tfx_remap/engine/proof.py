@@ -4,7 +4,8 @@ The raw rows go as requests through TensorFlow's parser and the whole saved func
 engine's Arrow columns, nor its cut-down graph, nor its writers.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+import contextlib
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,16 +32,14 @@ _VERDICT = (
 
 @dataclass(frozen=True)
 class Sample:
-    """The raw rows behind the first rows of a shard."""
+    """What is served for the raw rows behind the first rows of a shard."""
 
-    requests: list[bytes]
+    served: Mapping[str, AnyTensor]
     places: list[str]
-    columns: Collection[str]
-    """Those that were read."""
 
 
-def sample(batch: Batch, outcome: Outcome, job: Job, row_bytes: int) -> Sample:
-    row_bytes += sum(column.nbytes for column in batch.columns.values()) // len(batch)
+def sample(batch: Batch, outcome: Outcome, job: Job, program: GraphProgram) -> Sample:
+    row_bytes = program.row_bytes + sum(column.nbytes for column in batch.columns.values()) // len(batch)
     batch = batch.part(0, int(np.clip(_MOST_BYTES // (row_bytes + 1), 2, _MOST_ROWS)))
     if FORMATS[outcome.source.format].has_typed_records:
         files = [{name: batch.columns[name][row].as_py() for name in job.spec.files} for row in range(len(batch))]
@@ -49,25 +48,21 @@ def sample(batch: Batch, outcome: Outcome, job: Job, row_bytes: int) -> Sample:
         requests = [tf.train.SequenceExample.FromString(record).SerializeToString() for record in joined]
     else:
         requests = raw_records.serialize(batch.columns)
-    return Sample(requests, list(map(outcome.describe, batch.positions)), list(batch.columns))
+    places = list(map(outcome.describe, batch.positions))
+    with _explaining(places):
+        return Sample(_served(program.graph, job, requests, batch.columns), places)
 
 
-def check_shard(program: GraphProgram, job: Job, output: Output, raw: Sample, path: str) -> None:
+def check_shard(program: GraphProgram, output: Output, raw: Sample, path: str) -> None:
     graph = program.graph
     names = [name for name in program.stored if not graph.saved.is_random(name)]
     features = {name: graph.stored_features[name] for name in names}
     if not features:
         return
-    try:
-        stored = tf.io.parse_example(output.first_rows(path, len(raw.requests)), features)
-        served = _served(graph, job, raw)
-    except tf.errors.InvalidArgumentError as error:
-        cause = cause_of(error)
-        raise RemapError(
-            f"The rows from {raw.places[0]} on cannot be served and read back: {cause}\n{_VERDICT}"
-        ) from None
+    with _explaining(raw.places):
+        stored = tf.io.parse_example(output.first_rows(path, len(raw.places)), features)
     for name in names:
-        for place, ours, theirs in zip(raw.places, _rows(stored[name]), _rows(served[name]), strict=True):
+        for place, ours, theirs in zip(raw.places, _rows(stored[name]), _rows(raw.served[name]), strict=True):
             if not _are_equal(ours, theirs):
                 raise RemapError(
                     f"The run's own check failed at {place}: {show(name)} is stored as {show(ours[0].tolist())}, but "
@@ -94,11 +89,20 @@ def check_vocabularies(graph: TransformGraph, splits: Mapping[str, Tally], analy
                 )
 
 
-def _served(graph: TransformGraph, job: Job, raw: Sample) -> Mapping[str, AnyTensor]:
+@contextlib.contextmanager
+def _explaining(places: Sequence[str]) -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.InvalidArgumentError as error:
+        cause = cause_of(error)
+        raise RemapError(f"The rows from {places[0]} on cannot be served and read back: {cause}\n{_VERDICT}") from None
+
+
+def _served(graph: TransformGraph, job: Job, requests: list[bytes], read: Collection[str]) -> Mapping[str, AnyTensor]:
     schema = job.schema
-    given = [name for name in schema.features if set(schema.columns([name])) <= set(raw.columns)]
-    inputs = schema.parse(tf.constant(raw.requests), given)
-    absent = {n: _stand_in(spec, len(raw.requests)) for n, spec in graph.saved.input_specs.items() if n not in inputs}
+    given = [name for name in schema.features if set(schema.columns([name])) <= set(read)]
+    inputs = schema.parse(tf.constant(requests), given)
+    absent = {n: _stand_in(spec, len(requests)) for n, spec in graph.saved.input_specs.items() if n not in inputs}
     return graph.saved.module.transform_fn({**{n: inputs[n] for n in graph.saved.input_specs if n in inputs}, **absent})
 
 

@@ -86,7 +86,7 @@ class ShareWriter:
                     writers[name](data)
         if sample:
             self._program.proofs_left -= 1
-            proof.check_shard(self._program, self._job, self._output, sample, os.path.join(folder, EXAMPLES))
+            proof.check_shard(self._program, self._output, sample, os.path.join(folder, EXAMPLES))
         return counts
 
     def _process(self, numbered: tuple[int, list[Block]]) -> _Chunk:
@@ -97,7 +97,7 @@ class ShareWriter:
             if self._is_stored:
                 chunk.written.append((EXAMPLES, self._output.encode(program.stored_columns(batch.columns, result))))
             if self._wants_sample and not chunk.sample:
-                chunk.sample = proof.sample(batch, outcome, self._job, program.row_bytes)
+                chunk.sample = proof.sample(batch, outcome, self._job, program)
             tally.rows["rows_out"] += len(batch)
             tally.count_inputs(batch.columns)
             tally.count_probes(result.probed)

@@ -26,6 +26,7 @@ _Out = TypeVar("_Out")
 _MOST_THREADS = 8  # beyond this the reading thread cannot keep up
 _FEWEST_REMOTE_WORKERS = 32
 _WORKER_COUNTS = ("parallelism", "num_workers", "max_num_workers")
+_LARGEST_REUSED_BLOCK = 31 << 20
 _MESSAGE = re.compile(r"tfx_remap-message<([\w=-]+)>")
 
 
@@ -157,6 +158,8 @@ class Workers:
 
     def map(self, function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
         """In order, a few items ahead. Decoding, the graph, encoding and gzip all release the GIL."""
+        # Once it has freed a block this large, glibc reuses smaller ones, in place of mapping fresh pages for each.
+        bytes(_LARGEST_REUSED_BLOCK)
         if self.threads == 1:
             yield from map(function, items)
             return

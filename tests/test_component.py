@@ -21,6 +21,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 from tfx import v1 as tfx
 from tfx.examples.penguin import penguin_pipeline_local as penguin
 from tfx.examples.penguin import penguin_utils_base
+from tfx.orchestration.beam.beam_dag_runner import BeamDagRunner
 from tfx.orchestration.kubeflow.v2 import kubeflow_v2_dag_runner as kubeflow
 from tfx.types import standard_artifacts as artifacts
 from tfx_helpers import execute, importer, latest, outputs, run_pipeline, run_task
@@ -256,13 +257,13 @@ def test_only_small_mappings_travel_inside_the_pipeline(tmp_path):
     (tmp_path / "remap.yaml").write_text(BY_FILE)
     packed = spec_transport.pack(tmp_path / "remap.yaml")
     assert json.loads(packed["spec"])["features"]["x"]["steps"] == [{"relabel": {"mapping": {"007": 1}}}]
-    assert packed["run_id"] is None
+    assert packed["pipeline_job_id"] is None
     large = with_mapping({uuid.uuid5(uuid.NAMESPACE_OID, str(i)).hex: i for i in range(6000)})
     with pytest.raises(RemapError, match="cannot travel"):
         spec_transport.pack(large)
     large.to_file(tmp_path / "large.json")
     packed = spec_transport.pack(tmp_path / "large.json")
-    assert (packed["spec"], packed["run_id"]) == (str(tmp_path / "large.json"), "{{$.pipeline_job_uuid}}")
+    assert (packed["spec"], packed["pipeline_job_id"]) == (str(tmp_path / "large.json"), "{{$.pipeline_job_uuid}}")
     assert spec_transport.unpack(packed["spec"], None).to_dict() == large.to_dict()
 
 
@@ -423,3 +424,18 @@ def test_the_manual_s_snippets_define_components(tmp_path, imported, monkeypatch
             exec(snippet, names)
             inputs |= names["remap"].inputs.keys()
     assert inputs == {"examples", "schema", "analyzer_cache", "mappings"}
+
+
+def test_runs_under_the_older_launcher(tmp_path):
+    """BeamDagRunner takes it when given arguments, as Airflow's runner always does. It reserves some names."""
+    data = write_examples(tmp_path / "data", train=[{"x": "a"}, {"x": "b"}])
+    (tmp_path / "schema").mkdir()
+    (tmp_path / "schema/schema.pbtxt").write_text(str(schema_of(x=ONE_TEXT)))
+    examples = importer("examples", data, artifacts.Examples, split_names='["train"]')
+    schema = importer("schema", tmp_path / "schema", artifacts.Schema)
+    spec = Spec(features={"x": {"steps": [{"relabel": {"mapping": {"a": 7, "b": 8}}}]}})
+    remap = Remap(examples.outputs["result"], schema.outputs["result"], spec)
+    store = tfx.orchestration.metadata.sqlite_metadata_connection_config(str(tmp_path / "metadata.sqlite"))
+    pipeline = tfx.dsl.Pipeline("test", str(tmp_path), store, [examples, schema, remap])
+    BeamDagRunner([f"--runner={LOCAL_RUNNER}"]).run(pipeline)
+    assert rows_in(outputs(tmp_path, "Remap/transformed_examples")[0]) == [{"x": [7]}, {"x": [8]}]

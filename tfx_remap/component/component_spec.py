@@ -20,7 +20,7 @@ class RemapSpec(types.ComponentSpec):
     PARAMETERS = {
         "spec": ExecutionParameter(type=str, optional=True),
         "files_digest": ExecutionParameter(type=str, optional=True),
-        "run_id": ExecutionParameter(type=str, optional=True),
+        "pipeline_job_id": ExecutionParameter(type=str, optional=True),
         "step_modules": ExecutionParameter(type=str, optional=True),
         "output_format": ExecutionParameter(type=str, optional=True),
         "stats_options_updater_fn": ExecutionParameter(type=str, optional=True),

@@ -25,7 +25,7 @@ _LARGEST_INLINE_FILE = 16 << 10
 # Kubeflow hands a task all of its parameters and artifacts as one argument, and Linux caps that at 128 KiB.
 _LARGEST_PLAIN, _LARGEST_PACKED = 32 << 10, 96 << 10
 _PACKED = "packed-spec:"
-_RUN_ID = "{{$.pipeline_job_uuid}}"  # Kubeflow and Vertex put each run's own id in its place
+_PIPELINE_JOB_ID = "{{$.pipeline_job_uuid}}"  # Kubeflow and Vertex put each run's own id in its place
 
 
 def is_text(given: SpecLike) -> bool:
@@ -39,10 +39,10 @@ def pack(
     """The component's properties that carry a spec. They keep a cache from hiding an edit to anything that it names.
 
     `files_digest` serves orchestrators that compile for each run. A compiled pipeline outlives its digest, so
-    one that names files has a `run_id` too.
+    one that names files has a `pipeline_job_id` too.
     """
     if isinstance(given, RuntimeParameter):
-        return {"files_digest": uuid.uuid4().hex, "run_id": _RUN_ID}
+        return {"files_digest": uuid.uuid4().hex, "pipeline_job_id": _PIPELINE_JOB_ID}
     spec = _read_with_steps(given, module_file)
     path = paths.absolute(given) if isinstance(given, str | os.PathLike) and not is_text(given) else None
     if mappings is None:
@@ -64,7 +64,7 @@ def pack(
         "spec": parameter or path,
         "step_modules": json.dumps(spec.step_modules),
         "files_digest": uuid.uuid4().hex if named is None else _digest([*named, *filter(os.path.isfile, code)]),
-        "run_id": None if named == [] else _RUN_ID,
+        "pipeline_job_id": None if named == [] else _PIPELINE_JOB_ID,
     }
 
 

@@ -53,7 +53,7 @@ class Distinct:
 
     def repeated(self, tensor: tf.Tensor) -> pa.DictionaryArray:
         """A tensor's values, laid flat, each as often as its row occurred. The order is not that of the rows."""
-        counts = np.repeat(self.counts[: tensor.shape[0]], tensor.shape[1:].num_elements())
+        counts = columns.value_weights(self.counts, tensor)
         encoded = columns.to_arrow(tensor).dictionary_encode()
         return pa.DictionaryArray.from_arrays(np.repeat(encoded.indices.to_numpy(), counts), encoded.dictionary)
 

@@ -38,7 +38,7 @@ class ObservingProgram(TracedProgram):
         # Without `max_bad_rows` any bad row fails the run later on, so other features need not be looked at now.
         only = set(spec.outputs) if spec.max_bad_rows else needed_to_learn(spec, computed)
         self._spec, self._plans, self._has_graph = spec, plans, bool(only)
-        self._trace_state = trace = Trace(states=states)
+        trace = Trace(states=states)
         self._observed: list[tuple[str, str]] = []
 
         def function(inputs: dict[str, AnyTensor]) -> Any:
@@ -50,10 +50,10 @@ class ObservingProgram(TracedProgram):
             decoded = [rows.view.window for rows in outputs.values() if rows.view]
             return [(check.rows, check.values) for check in trace.checks], ([seen.values for seen in wanted], decoded)
 
-        whole = {*schema.columns(inputs_read(spec, only))}
-        self.takes_dictionaries = {column for _, column in self._raw} - whole
+        graph_inputs = inputs_read(spec, only)
+        self.takes_dictionaries = {column for _, column in self._raw} - {*schema.columns(graph_inputs)}
         if only:
-            self._trace(schema, inputs_read(spec, only), function)
+            self._trace(schema, graph_inputs, function)
             self.takes_dictionaries |= self._use_distinct(schema, distinct.inputs_of(spec, schema))
         self._checks, self._op_scopes = trace.checks, trace.op_scopes
         self._image_scopes = image_scopes(spec, trace.op_scopes)

@@ -3,6 +3,7 @@
 import base64
 import collections
 import contextlib
+import functools
 import gc
 import logging
 import os
@@ -65,6 +66,12 @@ def _older_objects_frozen() -> Iterator[None]:
             gc.freeze()
             stack.callback(gc.unfreeze)
         yield
+
+
+@functools.cache
+def _let_malloc_reuse_buffers() -> None:
+    """Once it has freed a block this large, glibc reuses smaller ones, in place of mapping fresh pages for each."""
+    bytes(_LARGEST_REUSED_BLOCK)
 
 
 @dataclass(frozen=True)
@@ -158,8 +165,7 @@ class Workers:
 
     def map(self, function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
         """In order, a few items ahead. Decoding, the graph, encoding and gzip all release the GIL."""
-        # Once it has freed a block this large, glibc reuses smaller ones, in place of mapping fresh pages for each.
-        bytes(_LARGEST_REUSED_BLOCK)
+        _let_malloc_reuse_buffers()
         if self.threads == 1:
             yield from map(function, items)
             return

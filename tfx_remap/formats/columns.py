@@ -20,13 +20,25 @@ def lengths(column: pa.Array) -> np.ndarray:
     return np.diff(column.offsets.to_numpy())
 
 
+def offsets_from(sizes: np.ndarray) -> np.ndarray:
+    """Where each of these sizes starts, and where the last one ends."""
+    ends = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, dtype=np.int64, out=ends[1:])
+    return ends
+
+
 def from_lengths(values: pa.Array, sizes: np.ndarray) -> pa.LargeListArray:
-    return pa.LargeListArray.from_arrays(_ends(sizes), values)
+    return pa.LargeListArray.from_arrays(offsets_from(sizes), values)
 
 
 def owners(column: pa.Array) -> np.ndarray:
     """Each value's row."""
     return np.repeat(np.arange(len(column)), lengths(column))
+
+
+def value_weights(row_weights: np.ndarray, tensor: tf.Tensor) -> np.ndarray:
+    """The weight of its row for each of a tensor's values, laid flat. Later rows may have no value."""
+    return np.repeat(row_weights[: tensor.shape[0]], tensor.shape[1:].num_elements())
 
 
 def to_numpy(values: pa.Array) -> np.ndarray:
@@ -82,7 +94,7 @@ def to_arrow(tensor: tf.Tensor) -> pa.Array:
     # As one block of bytes, since a Python object for each string would cost more than parsing it did.
     # It is laid flat first, since several axes would be joined column by column.
     flat = tensor if tensor.shape.rank == 1 else tf.reshape(tensor, [-1])
-    ends = _ends(np.asarray(tf.raw_ops.StringLength(input=flat)))
+    ends = offsets_from(np.asarray(tf.raw_ops.StringLength(input=flat)))
     joined = tf.raw_ops.ReduceJoin(inputs=flat, reduction_indices=0).numpy()
     return pa.Array.from_buffers(pa.large_binary(), len(ends) - 1, [None, pa.py_buffer(ends), pa.py_buffer(joined)])
 
@@ -123,13 +135,7 @@ def type_spec(feature: Any) -> tf.TypeSpec:
 
 
 def _ragged(values: AnyTensor, sizes: np.ndarray) -> tf.RaggedTensor:
-    return tf.RaggedTensor.from_row_splits(values, tf.constant(_ends(sizes)), validate=False)
-
-
-def _ends(sizes: np.ndarray) -> np.ndarray:
-    ends = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, dtype=np.int64, out=ends[1:])
-    return ends
+    return tf.RaggedTensor.from_row_splits(values, tf.constant(offsets_from(sizes)), validate=False)
 
 
 def from_tensor(name: str, feature: Any, tensor: AnyTensor, rows: int) -> dict[str, pa.Array]:

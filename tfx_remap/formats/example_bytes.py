@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from tfx_remap.formats.columns import offsets_from
+
 # The first byte of a field that has a length, by the field's number.
 _FIRST, _SECOND, _THIRD = b"\x0a", b"\x12", b"\x1a"
 _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = _FIRST, _SECOND, _THIRD
@@ -79,7 +81,7 @@ def _offsets_of(rows: pa.LargeBinaryArray) -> np.ndarray:
 def _values(column: pa.Array) -> tuple[bytes, pa.LargeBinaryArray]:
     """The kind of list, and the bytes of each row's values."""
     values, lengths = column.flatten(), column.value_lengths().fill_null(0).to_numpy()
-    ends = _ends(lengths)
+    ends = offsets_from(lengths)
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
     if values.null_count:
@@ -113,13 +115,7 @@ def _varints(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if place + 1 < width:
             is_used[:, place + 1] = has_more
             sizes += has_more
-    return np.compress(is_used.ravel(), digits.ravel()), _ends(sizes)
-
-
-def _ends(sizes: np.ndarray) -> np.ndarray:
-    ends = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, dtype=np.int64, out=ends[1:])
-    return ends
+    return np.compress(is_used.ravel(), digits.ravel()), offsets_from(sizes)
 
 
 def _cut(data: pa.Buffer | None, ends: np.ndarray) -> pa.LargeBinaryArray:

@@ -46,7 +46,7 @@ class Cells:
         if not missing.any():
             return self
         holed = np.union1d(self.holed_rows, self.owners(np.flatnonzero(missing))) if self.is_list else self.holed_rows
-        splits = np.concatenate([[0], np.cumsum(~missing)])[self.splits]
+        splits = columns.offsets_from(~missing)[self.splits]
         return replace(self, values=self.values.filter(pa.array(~missing)), splits=splits, holed_rows=holed)
 
 
@@ -68,7 +68,7 @@ def _flatten(name: str, cells: Cells, is_field_in_list: bool) -> Iterator[tuple[
         yield from _flatten(name, replace(cells, values=entries), is_field_in_list)
     elif pa.types.is_nested(kind):
         cells = _without_nulls(cells)
-        ends = np.concatenate([[0], np.cumsum(columns.to_numpy(pc.list_value_length(cells.values)), dtype=np.int64)])
+        ends = columns.offsets_from(columns.to_numpy(pc.list_value_length(cells.values)))
         inner_cells = Cells(cells.values.flatten(), ends[cells.splits], True, cells.holed_rows)
         yield from _flatten(name, inner_cells, is_field_in_list)
     else:

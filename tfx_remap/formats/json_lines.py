@@ -270,7 +270,7 @@ class _Builder:
         kinds = set(map(type, values)) - {type(None)}
         if list in kinds:
             lists = [value if type(value) is list else [] if value is None else [value] for value in values]
-            offsets = np.concatenate([[0], np.cumsum(list(map(len, lists)))])
+            offsets = columns.offsets_from(np.fromiter(map(len, lists), np.int64))
             is_null = np.array([*(value is None for value in values), False])
             items = self._array(name, [item for items in lists for item in items])
             return pa.LargeListArray.from_arrays(pa.array(offsets, pa.int64(), mask=is_null), items)

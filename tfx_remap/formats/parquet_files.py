@@ -96,7 +96,7 @@ def _bounded(block: Block) -> Iterator[Block]:
         yield Block(block.path, block.numbers, batch, size + at_most, block.header)
         return
     for cells in coded:
-        sizes += np.concatenate([[0], np.cumsum(columns.value_sizes(cells.values), dtype=np.int64)])[cells.splits]
+        sizes += columns.offsets_from(columns.value_sizes(cells.values))[cells.splits]
     if (largest := np.diff(sizes).max()) > limits.RECORD_BYTES:
         row = block.numbers[int(np.diff(sizes).argmax())]
         raise RemapError(f"Row {row} of {block.path} has {largest:,} bytes. The limit is {limits.RECORD_BYTES:,}.")

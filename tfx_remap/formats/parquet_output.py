@@ -73,7 +73,7 @@ def _column(field: pa.Field, lists: pa.Array) -> pa.Array:
         with contextlib.suppress(pa.ArrowInvalid):
             values = values.cast(pa.string())
     if pa.types.is_list(field.type):
-        return pa.ListArray.from_arrays(pa.array(np.concatenate([[0], np.cumsum(sizes)]), pa.int32()), values)
+        return pa.ListArray.from_arrays(pa.array(columns.offsets_from(sizes), pa.int32()), values)
     if sizes.max(initial=0) > 1:
         raise RemapError(f"A row has several values of {show(field.name)}, but the schema allows one. Correct either.")
     return values if len(values) == len(sizes) else values.take(pa.array(np.cumsum(sizes) - 1, mask=sizes == 0))

@@ -34,9 +34,7 @@ class Probed(NamedTuple):
 
     def weights(self, tensor: tf.Tensor) -> np.ndarray | None:
         """Of each of a tensor's values, laid flat."""
-        if self.counts is None:
-            return None
-        return np.repeat(self.counts[: tensor.shape[0]], tensor.shape[1:].num_elements())
+        return None if self.counts is None else columns.value_weights(self.counts, tensor)
 
     def in_runs(self) -> "Probed":
         """A mask has long runs of one class, so it is counted far faster by the first pixel of each."""

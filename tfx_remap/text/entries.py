@@ -2,12 +2,14 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfx_remap.errors import RemapError, show
 from tfx_remap.text import numerals
@@ -41,6 +43,22 @@ class Entries:
         kinds = set(map(type, flat))
         numbers = None if str in kinds else _as_array(flat, float in kinds)
         return cls(text_array(list(mapping)), text_array(list(map(str, flat))), numbers, width)
+
+    def with_composed_keys(self) -> "Entries":
+        """Some programs save ö as o and a mark. Such a key also matches the usual form, unless that is a key too."""
+        if not (places := np.flatnonzero(~pc.string_is_ascii(self.keys).to_numpy(zero_copy_only=False))).size:
+            return self
+        typed = dict(zip(self.keys.take(places).to_pylist(), places.tolist(), strict=True))
+        composed = {unicodedata.normalize("NFC", key): place for key, place in typed.items()}
+        # A few signs, such as that for kelvin, compose to ASCII. They stay as they are.
+        if not (added := {key: place for key, place in composed.items() if key not in typed and not key.isascii()}):
+            return self
+        rows, width = np.append(np.arange(len(self.keys)), list(added.values())), self.width or 1
+        cells = (rows[:, None] * width + np.arange(width)).ravel()
+        keys = pa.concat_arrays([self.keys, text_array(list(added))])
+        return replace(
+            self, keys=keys, texts=self.texts.take(cells), numbers=None if self.numbers is None else self.numbers[cells]
+        )
 
     def as_dict(self, as_text: bool = False) -> dict[str, Any]:
         flat = self.texts.to_pylist() if as_text or self.numbers is None else self.numbers.tolist()

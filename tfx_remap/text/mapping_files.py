@@ -32,7 +32,7 @@ def read(path: str, key: Column | None = None, value: Sequence[Column] = (), hea
             entries = _of_document(documents.parse(text, limits.MAPPING_ITEMS, repeats_allowed=True), key, value)
         if not len(entries.keys):
             raise RemapError("it maps nothing. Add a key and its value, or set `header: false` if it has no header.")
-        return entries
+        return entries.with_composed_keys()
 
 
 def _of_document(document: Any, key: Column | None, value: Sequence[Column]) -> Entries:

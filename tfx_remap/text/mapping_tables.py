@@ -18,6 +18,7 @@ Column = str | int
 
 _SWAPPED_HEADERS = (("to", "from"), ("value", "key"), ("new", "old"))
 _SURE_HEADERS = (("from", "to"), ("key", "value"), ("old", "new"))
+_REMARKS = re.compile(r"(remark|note|comment)s?", re.IGNORECASE)
 
 
 class _Table(NamedTuple):
@@ -32,19 +33,23 @@ def parse(text: str, key: Column | None, value: Sequence[Column], header: bool |
     layout = delimited.find_layout(text)
     names = layout.header[: max((i + 1 for i, name in enumerate(layout.header) if name), default=0)]
     rows, lines = _rows(text, layout)
-    used = [place for place, name in enumerate(names) if name or _has_cells(rows, place)]
+    used = [place for place, name in enumerate(names) if name or len(_filled_cells(rows, place))]
     if len(used) < 2:
         raise RemapError(
             "it needs two columns, key then value, separated by a comma, semicolon or tab. "
             "For a list of names, use `vocabulary: {file: ...}`."
         )
     picked = _pick(names if header is not False else [""] * len(names), used, key, value)
+    if not value and header is not False:
+        picked[1:] = [place for place in picked[1:] if not _holds_remarks(rows, names[place], place)] or picked[1:]
     table = _entries(rows, lines, picked, len(names), layout, has_header=header is not False)
     names, (keys, *cells) = [names[place] for place in picked], table.columns
     is_unsure = header is None and not any(isinstance(column, str) for column in (key, *value))
     if is_unsure and len(keys):
         _require_header(names, keys, cells[0], layout.header_end)
     texts, numbers, width = _values(names[1:], cells)
+    if layout.separator == ";" and numbers is not None:
+        _refuse_doubtful_points(texts)
     kept, keys = _distinct(table, texts if numbers is None else numbers)
     if kept is not None:
         texts, numbers = texts.take(kept), None if numbers is None else numbers[kept]
@@ -94,9 +99,18 @@ def _rows(text: str, layout: delimited.Layout) -> tuple[pa.ListArray, np.ndarray
     return rows, np.arange(len(rows)) + layout.header_end
 
 
-def _has_cells(rows: pa.ListArray, place: int) -> bool:
+def _filled_cells(rows: pa.ListArray, place: int) -> pa.StringArray:
     ends = rows.offsets.to_numpy()
-    return not _equals(pc.utf8_trim_whitespace(rows.values.take(ends[:-1][np.diff(ends) > place] + place)), "").all()
+    cells = pc.utf8_trim_whitespace(rows.values.take(ends[:-1][np.diff(ends) > place] + place))
+    return cells.filter(pc.not_equal(cells, ""))
+
+
+def _holds_remarks(rows: pa.ListArray, name: str, place: int) -> bool:
+    """Its name says so. One that holds numbers may still be part of a vector."""
+    if not _REMARKS.fullmatch(name):
+        return False
+    cells = set(_filled_cells(rows, place).unique().to_pylist()) - {name}
+    return all(numerals.number(cell) is None for cell in cells)
 
 
 def _entries(
@@ -167,13 +181,23 @@ def _values(names: list[str], cells: list[pa.StringArray]) -> tuple[pa.StringArr
         return cells[0], numbers_in(cells[0]), None
     numbers = list(map(numbers_in, cells))
     for name, column in zip(names, numbers, strict=True):
-        if column is None:  # a column of remarks would turn every value into a vector
+        if column is None:  # a column of text would turn every value into a vector
             raise RemapError(
                 f"its values are in several columns, which make a vector, but {show(name)} does not hold numbers. "
                 "Name the columns to use with `key` and `value`."
             )
     by_row = np.arange(len(cells) * len(cells[0])).reshape(len(cells), -1).T.ravel()
     return pa.concat_arrays(cells).take(by_row), np.stack(numbers, axis=1).ravel(), len(cells)
+
+
+def _refuse_doubtful_points(numbers: pa.StringArray) -> None:
+    """One number such as 0.5 shows that points stand for decimals."""
+    pointed = numbers.filter(pc.match_substring(numbers, "."))
+    if pc.all(pc.match_substring_regex(pointed, f"^{numerals.POINT_OR_THOUSANDS}$")).as_py():
+        raise RemapError(
+            f"{show(pointed[0].as_py())} may be a decimal or have a thousands mark. Write thousands with no mark, "
+            "or for decimals, separate the columns by commas."
+        )
 
 
 def _distinct(table: _Table, values: pa.StringArray | np.ndarray) -> tuple[np.ndarray | None, pa.StringArray]:
@@ -191,8 +215,10 @@ def _distinct(table: _Table, values: pa.StringArray | np.ndarray) -> tuple[np.nd
     compared = compared.reshape(-1, width)
     if (differing := np.flatnonzero((compared != compared[first[which]]).any(axis=1))).size:
         places = " and ".join(map(str, lines[which == which[differing[0]]][:5]))
+        could_be_swapped = width == 1 and len(table.columns[1].unique()) == len(keys)
         raise RemapError(
             f"the key {show(keys[differing[0]].as_py())} is mapped two ways, on lines {places}. Keep one of them."
+            + (" If the keys are in the other column, name it with `key`." if could_be_swapped else "")
         )
     # Spaces around a key may be the typist's or the data's own, so both spellings match.
     spellings = pa.concat_arrays([keys, trimmed]).dictionary_encode()

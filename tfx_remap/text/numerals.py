@@ -11,11 +11,16 @@ WITH_MARKS = (
     "[-+]?[0-9]+(?:[. '\u00a0\u202f][0-9]{3})*,[0-9]+|[-+]?[0-9]{1,3}(?:[,'\u00a0\u202f][0-9]{3})+(?:\\.[0-9]+)?"
 )
 """Numbers with a comma or a thousands mark, which mean different things in different countries."""
+POINT_OR_THOUSANDS = r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}"
+"""Where cells are separated by semicolons, 1.200 may well be 1200."""
+SCIENTIFIC = r"[-+]?[0-9.]+[eE][-+][0-9]+"
+"""R, NumPy and spreadsheets write integers so too, as in 1e+05, so it does not make a whole number a float."""
 SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]"
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "None", "-", "?", "<NA>", "\\N")
 """The ways of writing that there is no number."""
 
 _NUMBER, _CODE, _DIGITS = re.compile(NUMBER), re.compile(CODE), re.compile(r"[-+]?[0-9]+")
+_SCIENTIFIC = re.compile(SCIENTIFIC)
 
 
 def number(text: str) -> int | float | None:
@@ -23,7 +28,10 @@ def number(text: str) -> int | float | None:
     text = text.strip()
     if not _NUMBER.fullmatch(text) or _CODE.fullmatch(text):
         return None
-    return whole(text) if _DIGITS.fullmatch(text) else float(text)
+    if _DIGITS.fullmatch(text):
+        return whole(text)
+    exact = whole(text) if _SCIENTIFIC.fullmatch(text) else None
+    return float(text) if exact is None else exact
 
 
 def whole(text: str) -> int | None:

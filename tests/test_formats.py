@@ -116,6 +116,9 @@ def test_codes_stay_as_typed(tmp_path, cells):
         ("a.csv", "a\n1\n#DIV/0!\n", "spreadsheet errors"),
         ("a.csv", "a\n" + "1\n" * 9 + "kg\n", "numbers, but also 'kg'"),
         ("a.csv", "a,b\nname,kg\nx,1.5\ny,2\n", "looks like units"),
+        ("a.csv", "a,b,c\n,-,-\nx,1,2\n", "only dashes"),
+        ("a.csv", "a|b\n---|---\nx|y\n", "only dashes"),
+        ("a.csv", "a;b\n3;x\n1.200;y\n", "'1.200', whose point may stand for"),
         ("a.csv", "Size,,Price\nw,h,usd\n1,2,3\n4,5,6\n", "second header"),
         ("a.csv", "tags\nred|big\nblue|small\n", "may be a title"),
         ("a.tsv", 'w\tt\n"\tOPEN\nhi\tWORD\n"\tCLOSE\n', "line 2.*quotes: false"),
@@ -139,6 +142,39 @@ def test_codes_stay_as_typed(tmp_path, cells):
 def test_what_is_ambiguous_or_broken_is_named(tmp_path, name, content, message):
     with pytest.raises(RemapError, match=message):
         read(tmp_path / name, content)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ("x\n-\n1\n", {}, [[], [1]]),
+        ("x,y\n1,2\n-,-\n", {}, [[1], []]),
+        ("x\n5\n1e+05\n1.2E+01\n", {}, [[5], [100000], [12]]),
+        ("x\n1e+05\n1.5E+00\n", {}, [[100000.0], [1.5]]),
+        ("x\n1e+30\n1\n", {}, [[float(np.float32(1e30))], [1.0]]),
+        ("x;y\n1.250;0.5\n", {}, [[1.25]]),
+        ("x;y\n1.250;a\n", {"decimal": "."}, [[1.25]]),
+        ("x;y\n1.250;a\n", {"decimal": ","}, [[1250]]),
+        ("x;y\n1.250;a\n", {"types": {"x": "string"}}, [[b"1.250"]]),
+    ],
+)
+def test_dashes_exponents_and_points(tmp_path, content, options, expected):
+    assert repr(read(tmp_path / "a.csv", content, read=options)["x"]) == repr(expected)
+
+
+def test_a_schema_does_not_settle_what_a_point_means(tmp_path):
+    with pytest.raises(RemapError, match="decimals or thousands"):
+        read(tmp_path / "a.csv", "a;b\n2.000;x\n", schema_of(a=ONE_INT, b=ONE_TEXT))
+
+
+def test_numbers_in_quotes_are_named_until_they_have_a_type(tmp_path):
+    (tmp_path / "a.jsonl").write_text(lines({"kg": "1.5", "zip": "007", "x": "3"}, {"kg": "2", "zip": "1", "x": "4"}))
+    (warning,) = run(steps("vocabulary"), tmp_path / "a.jsonl", tmp_path / "text")["warnings"]
+    assert "of 'kg' are in quotes" in warning
+    assert column(tmp_path / "text", "kg") == [[b"1.5"], [b"2"]]
+    typed = {**steps("vocabulary"), "read": {"types": {"kg": "float32"}}}
+    assert not run(typed, tmp_path / "a.jsonl", tmp_path / "numbers")["warnings"]
+    assert column(tmp_path / "numbers", "kg") == [[1.5], [2.0]]
 
 
 def test_a_given_schema_decides_the_types(tmp_path):

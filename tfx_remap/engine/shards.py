@@ -66,6 +66,8 @@ class ShareWriter:
         known_text = job.guess and job.guess.known_text
         self._screen = Screen(job.spec, job.schema, job.files_root, program, known_text=known_text)
         self._output = output_for(program, job)
+        untyped = set(job.schema.columns(program.copied)) - job.spec.read.types.keys()
+        self._may_be_quoted = untyped if FORMATS[share.source.format].may_quote_numbers else set()
         self._wants_sample = is_stored and program.proofs_left > 0
 
     def write(self, folder: str) -> Counts:
@@ -103,6 +105,7 @@ class ShareWriter:
             tally.count_probes(result.probed)
             if number == 0:
                 tally.sample_images(program.graph, result.outputs)
+                tally.sample_texts({name: batch.columns[name] for name in self._may_be_quoted})
         tally.rows.update(rows_in=outcome.rows, rows_dropped=outcome.dropped)
         if number == 0 and not self._job.guess:
             tally.unread = self._unread(blocks[0])

@@ -121,6 +121,8 @@ class Format:
     counts = "record"
     has_typed_records = True
     """Whether its records hold tf.Example's own types, so that every column is read to check them."""
+    may_quote_numbers = False
+    """Whether its writers often put numbers in quotes, which makes them text."""
 
     def read(self, path: str) -> Iterator[Block]:
         raise NotImplementedError

@@ -20,6 +20,7 @@ _TYPE_NAMES = {schema_pb2.INT: "an integer", schema_pb2.FLOAT: "a number", schem
 _HOLE = "a list has a null, or only some of its objects have this field. Fill it in, or `omit` the feature."
 _MERGED = "float32 cannot tell this value from its neighbours. Read it as text, with `read: {types: {NAME: string}}`."
 _RESPELT = "as a number it would lose its spelling. Read it as text, with `read: {types: {NAME: string}}`."
+_GROUPED = "its point may stand for decimals or thousands. Name the decimal mark, with `read: {decimal: ...}`."
 
 Misfits = dict[int, tuple[str, str]]
 """For each bad row, the problem and the value."""
@@ -32,8 +33,8 @@ def matches(text: pa.Array, pattern: str) -> np.ndarray:
 class Column:
     """Cells, and the numbers that they stand for. They are parsed once, for both the survey and the graph."""
 
-    def __init__(self, cells: Cells, decimal: str | None = None) -> None:
-        self.cells, self._decimal = cells, decimal
+    def __init__(self, cells: Cells, decimal: str | None = None, doubts_points: bool = False) -> None:
+        self.cells, self._decimal, self.doubts_points = cells, decimal, doubts_points
 
     @functools.cached_property
     def _parsed(self) -> tuple[Cells, np.ndarray]:
@@ -66,6 +67,13 @@ class Column:
         """For each value of `filled`, its number or NaN."""
         return self._parsed[1]
 
+    @functools.cached_property
+    def may_be_thousands(self) -> np.ndarray:
+        """For each value of `filled`, whether its point could as well group thousands."""
+        if self.doubts_points and self.numbers.dtype.kind == "f":
+            return matches(self.filled.values, numerals.POINT_OR_THOUSANDS)
+        return np.zeros(len(self.numbers), bool)
+
     def converted(self, kind: int, tells_apart: bool, keeps_spelling: bool) -> tuple[pa.Array, Misfits]:
         """A list column in the schema's type. Text that came in a dictionary stays in one.
 
@@ -79,6 +87,8 @@ class Column:
             values = _as_bytes(cells.values)
         elif kind == schema_pb2.INT:
             cells = self._without_nan(self.filled)
+            if self.doubts_points:
+                problems[_GROUPED] = self.may_be_thousands
             values, problems[unfit] = _as_int64(cells.values, self._numbers_of(cells))
         else:
             cells = self.filled

@@ -72,7 +72,8 @@ class Csv(Table):
             if dialect.stands_for:
                 text = pc.replace_substring(text, _STAND_IN, dialect.stands_for)
             cells.append((header[place], Cells.one_a_row(text, True).without(columns.value_sizes(text) == 0)))
-        yield Part(len(records), cells, unreadable, source.reading.decimal)
+        decimal = source.reading.decimal
+        yield Part(len(records), cells, unreadable, decimal, doubts_points=dialect.separator == ";" and not decimal)
 
     def unreadable_original(self, block: Block, position: int) -> bytes:
         csv.field_size_limit(limits.LINE_BYTES)
@@ -103,6 +104,11 @@ class _Reader:
             separator = _STAND_IN if stands_for else reading.separator
             layout = delimited.find_layout(head, separator, reading.quotes is not False, reading.columns)
             self._header = _header_of(layout)
+        if delimited.starts_with_dashes(head, layout, reading.quotes is not False):
+            raise RemapError(
+                f"{self._path}: the row below the header has only dashes, so it looks like units or a rule. "
+                "Remove it, or move it down if it is data."
+            )
         units = delimited.unit_columns(head, layout, reading.quotes is not False)
         self._dialect = _Dialect(layout.separator, reading.quotes is not False, stands_for, units)
         self._header_lines = layout.header_end

@@ -1,6 +1,6 @@
 """Infers a schema from a survey of the input, where the caller gives none."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from tensorflow_metadata.proto.v0 import schema_pb2
 
@@ -54,6 +54,7 @@ def schema_of(
             feature.shape.dim.add(size=longest)
         elif longest <= 1:
             feature.value_count.min = feature.value_count.max = 1
+    _refuse_doubtful_points(found, schema, usage)
     schema.feature.sort(key=lambda feature: feature.name)
     return feature_lists.nested(schema)
 
@@ -110,6 +111,19 @@ def _refuse_splits_without_labels(survey: Survey, spec: Spec, usage: Usage) -> N
             raise tables.no_labels(f"The split {show(split)}", lacking)
 
 
+def _refuse_doubtful_points(found: Mapping[str, Facts], schema: schema_pb2.Schema, usage: Usage) -> None:
+    """One number such as 0.5, in any column, shows that points stand for decimals."""
+    numeric = [each.name for each in schema.feature if each.type != _BYTES and not usage.ignores(each.name)]
+    if any(found[name].shows_decimal_point for name in numeric):
+        return
+    for name in numeric:
+        if number := found[name].a_doubtful_number:
+            raise RemapError(
+                f"The column {show(name)} holds numbers such as {show(number)}, whose point may stand for decimals or "
+                'thousands. Name the decimal mark, with `read: {decimal: "."}` or `read: {decimal: ","}`.'
+            )
+
+
 def _commonest_type(facts: Facts) -> int:
     """A value of a tf.Example cannot change its type, so the others will be bad rows."""
     kinds = +facts.kinds
@@ -140,7 +154,7 @@ def _table_type(name: str, facts: Facts, spec: Spec, usage: Usage, earlier: int 
         return _FLOAT
     if facts.outgrows_float32:
         return _INT
-    return earlier or (_INT if kinds == {"int"} or name in usage.as_identity else _FLOAT)
+    return earlier or (_INT if kinds <= {"int", "scientific"} or name in usage.as_identity else _FLOAT)
 
 
 def _refuse_spoilt_numbers(name: str, facts: Facts, spec: Spec) -> None:

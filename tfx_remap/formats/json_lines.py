@@ -38,6 +38,7 @@ class JsonLines(Table):
     """A block's records are their text. Arrow parses them where it gives what was written, and Python elsewhere."""
 
     counts = "line"
+    may_quote_numbers = True
 
     def cut(self, path: str, reading: Reading, size: int, count: int) -> list[Piece]:
         return text_lines.byte_ranges(path, reading, size, count)

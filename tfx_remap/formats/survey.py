@@ -16,8 +16,8 @@ from tfx_remap.formats.flattening import Cells
 from tfx_remap.text import numerals
 
 _MOST_HEADERS = 1000
-NUMBER_KINDS = frozenset({"int", "whole", "float"})
-"""Written as an integer, whole but written or stored as a float, and any other number."""
+NUMBER_KINDS = frozenset({"int", "scientific", "whole", "float"})
+"""Written as an integer, whole as in 1e+05, whole but written or stored as a float, and any other number."""
 
 
 @dataclass
@@ -35,6 +35,10 @@ class Facts:
     has_quoted: bool = False
     a_word: str = ""
     """A value that is no number."""
+    a_doubtful_number: str = ""
+    """One whose point may group thousands."""
+    shows_decimal_point: bool = False
+    """Whether, where that is in doubt, some number has a point that cannot."""
 
     def add(self, other: "Facts") -> None:
         self.kinds += other.kinds
@@ -42,6 +46,8 @@ class Facts:
         self.lengths = {min(lengths), max(lengths)} if lengths else set()
         self.rows += other.rows
         self.a_word = min(filter(None, (self.a_word, other.a_word)), default="")
+        self.a_doubtful_number = max(self.a_doubtful_number, other.a_doubtful_number)
+        self.shows_decimal_point |= other.shows_decimal_point
         self.has_gaps_as_number |= other.has_gaps_as_number
         self.outgrows_float32 |= other.outgrows_float32
         self.has_quoted |= other.has_quoted
@@ -122,6 +128,8 @@ def facts_of(column: Column, is_known_text: bool) -> Facts:
     elif cells.is_untyped and not is_known_text:
         facts.has_gaps_as_number, facts.has_quoted = len(column.numbers) < len(cells.values), cells.has_quoted
         _count_written_numbers(facts, column.filled.values, column.numbers)
+        if column.doubts_points and column.numbers.dtype.kind == "f":
+            _weigh_points(facts, column)
     else:
         facts.kinds["text"] = len(cells.values)
     return facts
@@ -169,12 +177,20 @@ def _count_written_numbers(facts: Facts, text: pa.Array, numbers: np.ndarray) ->
         is_whole = is_number & (_is_whole(numbers) | (numbers == 2.0**63))
         wholes = text.filter(pa.array(is_whole))
         plain = int(pc.sum(pc.ascii_is_decimal(pc.ascii_ltrim(wholes, "+-"))).as_py() or 0)
-        exponents = (
-            int(matches(wholes, "[0-9]+E[0-9]+").sum()) if b"E" in columns.text_bytes(wholes)[1].tobytes() else 0
-        )
-        facts.kinds.update(int=plain, exponent=exponents, whole=len(wholes) - plain - exponents)
+        kinds = {"int": plain}
+        if columns.text_bytes(wholes)[1].max(initial=0) > ord("9"):
+            for kind, pattern in (("exponent", "[0-9]+E[0-9]+"), ("scientific", numerals.SCIENTIFIC)):
+                kinds[kind] = int(matches(wholes, pattern).sum())
+        facts.kinds.update(kinds, whole=len(wholes) - sum(kinds.values()))
         facts.kinds["float"] = int((is_number & ~is_whole).sum())
     facts.outgrows_float32 = _outgrows_float32(numbers[is_whole])
+
+
+def _weigh_points(facts: Facts, column: Column) -> None:
+    text, is_doubtful = column.filled.values, column.may_be_thousands
+    has_point = columns.to_numpy(pc.match_substring(text, ".")) & ~np.isnan(column.numbers)
+    facts.shows_decimal_point = bool((has_point & ~is_doubtful).any())
+    facts.a_doubtful_number = text[int(is_doubtful.argmax())].as_py() if is_doubtful.any() else ""
 
 
 def _are_codes(text: pa.Array, numbers: np.ndarray) -> np.ndarray:

@@ -32,6 +32,8 @@ class Part:
     unreadable: dict[int, Fault] = field(default_factory=dict)
     decimal: str | None = None
     """The decimal mark, where the format leaves it open and the user has named it."""
+    doubts_points: bool = False
+    """Whether a point may group thousands, as it does where spreadsheets write semicolons."""
 
 
 class Table(Format):
@@ -124,8 +126,8 @@ def _parse_part(part: Part, partition: dict[str, str], source: Source, request: 
         if name.lower() not in own_names and request.wants(name):
             is_missing = value in _NO_PARTITION_VALUE
             found[name] = Cells.empty(part.rows) if is_missing else Cells.one_a_row(pa.repeat(value, part.rows), True)
-    decimal = part.decimal
-    by_name = {name: Column(cells, None if name in partition else decimal) for name, cells in found.items()}
+    marks = (part.decimal, part.doubts_points)
+    by_name = {name: Column(cells) if name in partition else Column(cells, *marks) for name, cells in found.items()}
     other_spellings = {name.lower(): name for name in by_name if name not in request.types}
     parsed, usage = Parsed({}, {}), request.usage
     for name, kind in request.types.items():
@@ -140,7 +142,7 @@ def _parse_part(part: Part, partition: dict[str, str], source: Source, request: 
     parsed.faults.update(part.unreadable)
     if request.surveys:
         if part.unreadable:
-            by_name = {name: Column(_only_readable(c.cells, part), decimal) for name, c in by_name.items()}
+            by_name = {name: Column(_only_readable(c.cells, part), *marks) for name, c in by_name.items()}
         facts = ((name, facts_of(column, name in request.known_text)) for name, column in by_name.items())
         parsed.survey = Survey.of(part.rows - len(part.unreadable), facts, source.split)
         parsed.survey.has_tables = True

@@ -16,10 +16,12 @@ from tfx_remap.graph.folder import TransformGraph
 from tfx_remap.report import pictures
 from tfx_remap.steps.rows import AnyTensor
 from tfx_remap.steps.scope import Probe
+from tfx_remap.text import numerals
 
 MOST_DISTINCT = 2_000
 """A count by value keeps this many of the commonest, so that memory stays bounded."""
 MOST_LISTED_CLASSES = 200
+_SAMPLED_TEXTS = 200
 
 Key = tuple[Any, ...]
 
@@ -140,6 +142,13 @@ class Tally:
             hit = np.zeros(end, bool)
             hit[ids] = True
             self._count_hits(where, np.packbits(hit))
+
+    def sample_texts(self, batch: Mapping[str, pa.Array]) -> None:
+        """Notes whether each column of text starts with numbers alone."""
+        for name, column in batch.items():
+            if columns.is_bytes(column.type.value_type) and (texts := column.flatten()[:_SAMPLED_TEXTS].to_pylist()):
+                are_numbers = all(numerals.number(text.decode(errors="replace")) is not None for text in texts)
+                self.totals["numerals" if are_numbers else "words", name] += 1
 
     def sample_images(self, graph: TransformGraph, outputs: Mapping[str, AnyTensor]) -> None:
         self.images += pictures.samples(graph, outputs, pictures.MOST_PICTURES - len(self.images))

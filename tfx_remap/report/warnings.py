@@ -23,6 +23,7 @@ def find(graph: TransformGraph, report: Mapping[str, Any], whole: Tally, afresh:
         _near_twins(classes),
         _empty_classes(graph, classes, report),
         _left_out(whole),
+        _quoted_numbers(whole),
         _afresh(afresh),
         _outgrown(graph, whole),
         graph.manifest.warnings,
@@ -93,6 +94,14 @@ def _left_out(whole: Tally) -> Iterator[str]:
         yield (
             f"The data has {listing(sorted(whole.unread))}, which the schema lacks, so it is not stored. Add it to the "
             "schema to keep it."
+        )
+
+
+def _quoted_numbers(whole: Tally) -> Iterator[str]:
+    if names := sorted(key[1] for key in whole.totals if key[0] == "numerals" and not whole.totals["words", key[1]]):
+        yield (
+            f"The numbers of {listing(names)} are in quotes, so they are stored as text. Name the type that you want "
+            "under `read: {types: ...}`."
         )
 
 

@@ -95,6 +95,13 @@ def unit_columns(text: str, layout: Layout, quotes: bool) -> tuple[str, ...]:
     return tuple(found) if len(found) > 1 or is_measured or stands_alone else ()
 
 
+def starts_with_dashes(text: str, layout: Layout, quotes: bool) -> bool:
+    """Whether the row below the header has nothing but dashes, as one of units or a rule does."""
+    rows = (cells for line, cells in _sample(text, layout.separator, quotes) if line > layout.header_end)
+    first = "".join(next(rows, []))
+    return bool(layout.header_end and len(layout.header) > 1 and re.fullmatch(r"[-=\u2013\u2014\s]+", first))
+
+
 def _has_number(cells: list[str]) -> bool:
     return any(numerals.number(cell) is not None for cell in cells)
 

@@ -99,6 +99,8 @@ def test_files_as_people_save_them(tmp_path, name, content):
         ["9" * 20, "1"],
         ["2020-01-02", "2020-01-03"],
         ["TRUE", "FALSE"],
+        ["(1)", "(2)"],
+        ["192.168.100.200", "10.0.0.1"],
         ["NA", "NA"],
     ],
 )
@@ -119,6 +121,10 @@ def test_codes_stay_as_typed(tmp_path, cells):
         ("a.csv", "a,b,c\n,-,-\nx,1,2\n", "only dashes"),
         ("a.csv", "a|b\n---|---\nx|y\n", "only dashes"),
         ("a.csv", "a;b\n3;x\n1.200;y\n", "'1.200', whose point may stand for"),
+        *(
+            ("a.csv", f"a\n1\n{cell}\n{cell}\n", "some of them written as")
+            for cell in ("\u22124", "(4.5)", "4-", "\uff14", "1.234.567")
+        ),
         ("a.csv", "Size,,Price\nw,h,usd\n1,2,3\n4,5,6\n", "second header"),
         ("a.csv", "tags\nred|big\nblue|small\n", "may be a title"),
         ("a.tsv", 'w\tt\n"\tOPEN\nhi\tWORD\n"\tCLOSE\n', "line 2.*quotes: false"),

@@ -172,6 +172,8 @@ def _refuse_spoilt_numbers(name: str, facts: Facts, spec: Spec) -> None:
         )
     elif kinds["error"] and numbers and not words:
         cause = "numbers and spreadsheet errors such as #DIV/0!. Correct or empty those cells"
+    elif kinds["odd"] and numbers and not words:
+        cause = f"numbers, some of them written as {show(facts.a_word)}. Write them all like -1234.5"
     elif kinds["text"] and facts.a_word and not kinds["code"] and are_few:
         cause = f"numbers, but also {show(facts.a_word)}. Correct or empty such cells"
     else:

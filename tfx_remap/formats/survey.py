@@ -16,6 +16,7 @@ from tfx_remap.formats.flattening import Cells
 from tfx_remap.text import numerals
 
 _MOST_HEADERS = 1000
+_SPOILT_KINDS = {"odd": numerals.ODDLY_WRITTEN, "marks": numerals.WITH_MARKS, "error": numerals.SPREADSHEET_ERROR}
 NUMBER_KINDS = frozenset({"int", "scientific", "whole", "float"})
 """Written as an integer, whole as in 1e+05, whole but written or stored as a float, and any other number."""
 
@@ -25,7 +26,7 @@ class Facts:
     """About one column."""
 
     kinds: collections.Counter[str] = field(default_factory=collections.Counter)
-    """Its values by kind: NUMBER_KINDS, "exponent" (12E3), "code" (007), "marks" (1,5), "error", "nan", "text"."""
+    """Its values by kind: NUMBER_KINDS, "exponent" (12E3), "code" (007), _SPOILT_KINDS, "nan" and "text"."""
     lengths: set[int] = field(default_factory=set)
     """The least and the greatest number of values in a row."""
     rows: int = 0
@@ -159,7 +160,7 @@ def _count_written_numbers(facts: Facts, text: pa.Array, numbers: np.ndarray) ->
     is_number = ~np.isnan(numbers)
     if not is_number.all():
         words = text.filter(pa.array(~is_number))
-        for kind, pattern in (("marks", numerals.WITH_MARKS), ("error", numerals.SPREADSHEET_ERROR)):
+        for kind, pattern in _SPOILT_KINDS.items():
             found = matches(words, pattern)
             facts.kinds[kind] = int(found.sum())
             facts.a_word = words[int(found.argmax())].as_py() if found.any() else facts.a_word

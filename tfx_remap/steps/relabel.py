@@ -128,6 +128,8 @@ class Relabel(Step):
             return scope.keep(result, index < len(keys))
         if self.default is None:
             problem = "the value is not in the mapping. Add it, or set `default`, `unknown: keep` or `unknown: drop`."
+            if self.key is None and str(self.file).lower().endswith(mapping_files.TABLES):
+                problem += " If the file's keys are not in its first column, set `key`."
             scope.check(rows, index == len(keys), problem, is_lookup=True)
         return result
 

@@ -14,9 +14,11 @@ import pyarrow.compute as pc
 from tfx_remap.errors import RemapError, show
 from tfx_remap.text import numerals
 
-_SPOILT = re.compile(f"{numerals.WITH_MARKS}|{numerals.SPREADSHEET_ERROR}|{'|'.join(map(re.escape, numerals.MISSING))}")
-# Here \d also takes the digits of other scripts.
-_ODDLY_WRITTEN = re.compile(r"[-\u2212\u2013]?\d[\d.\uff0e]*|\([\d.,]+\)|\d[\d.]*-")
+_SPOILT = re.compile(
+    "|".join(
+        [numerals.WITH_MARKS, numerals.ODDLY_WRITTEN, numerals.SPREADSHEET_ERROR, *map(re.escape, numerals.MISSING)]
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ def numbers_in(cells: pa.StringArray) -> np.ndarray | None:
     for cell in encoded.dictionary.to_pylist():
         if (number := numerals.number(cell)) is not None:
             numbers.append(number)
-        elif _SPOILT.fullmatch(cell) or _is_oddly_written(cell):
+        elif _SPOILT.fullmatch(cell):
             spoilt = spoilt or cell
         else:
             return None
@@ -99,11 +101,6 @@ def numbers_in(cells: pa.StringArray) -> np.ndarray | None:
         f"{show(spoilt)} is {what}, among numbers, and would turn them all into text. Correct or remove that entry. "
         "If they are text, quote them in a JSON or YAML file."
     )
-
-
-def _is_oddly_written(cell: str) -> bool:
-    """As by an accountant or a word processor. Codes such as 007 and 1.2.3 are text."""
-    return bool(_ODDLY_WRITTEN.fullmatch(cell)) and not re.fullmatch(r"-?[0-9.]+", cell)
 
 
 def _as_array(numbers: list[Any], has_floats: bool) -> np.ndarray:

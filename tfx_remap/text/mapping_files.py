@@ -11,18 +11,18 @@ from tfx_remap.text import documents, label_maps, mapping_tables, name_lists, sc
 from tfx_remap.text.entries import Entries, numbers_in, text_array
 from tfx_remap.text.mapping_tables import Column
 
-_TABLES = (".csv", ".tsv", ".txt")
+TABLES = (".csv", ".tsv", ".txt")
 _DOCUMENTS = (".json", ".yaml", ".yml", ".pbtxt")
 
 
 def read(path: str, key: Column | None = None, value: Sequence[Column] = (), header: bool | None = None) -> Entries:
     """`key` and `value` pick columns or fields. Several values make a vector."""
     suffix = os.path.splitext(path)[1].lower()
-    if suffix not in _TABLES + _DOCUMENTS:
-        raise RemapError(f"{path} is not a mapping file. Save it as one of {listing(_TABLES + _DOCUMENTS)}.")
+    if suffix not in TABLES + _DOCUMENTS:
+        raise RemapError(f"{path} is not a mapping file. Save it as one of {listing(TABLES + _DOCUMENTS)}.")
     text = paths.read_text(path, limits.MAPPING_BYTES)
     with located(path):
-        if suffix in _TABLES:
+        if suffix in TABLES:
             entries = mapping_tables.parse(text, key, value, header)
         elif header is not None:
             raise RemapError("only a table has a `header`. Remove that option.")

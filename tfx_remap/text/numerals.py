@@ -15,6 +15,17 @@ POINT_OR_THOUSANDS = r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}"
 """Where cells are separated by semicolons, 1.200 may well be 1200."""
 SCIENTIFIC = r"[-+]?[0-9.]+[eE][-+][0-9]+"
 """R, NumPy and spreadsheets write integers so too, as in 1e+05, so it does not make a whole number a float."""
+_OTHER_DIGITS = "\u0660-\u0669\u06f0-\u06f9\u0966-\u096f\uff10-\uff19"
+ODDLY_WRITTEN = "|".join(
+    [
+        "[\u2212\u2013][0-9][0-9.,]*",
+        r"\([0-9.,]+\)",
+        "[0-9][0-9.,]*-",
+        r"-?[1-9][0-9]{0,2}(?:\.[0-9]{3}){2,}",
+        f"[-\u2212\uff0d]?[0-9.]*[{_OTHER_DIGITS}][0-9{_OTHER_DIGITS}.\uff0e]*",
+    ]
+)
+"""As by a word processor, an accountant or another script: a long minus, (4), 4-, 1.234.567, or full-width digits."""
 SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]"
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "None", "-", "?", "<NA>", "\\N")
 """The ways of writing that there is no number."""

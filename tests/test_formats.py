@@ -431,3 +431,22 @@ def test_types_hold_under_previous_graph_and_apply(tmp_path):
     assert column(tmp_path / "applied", "zip") == [[b"02134"]]
     with pytest.raises(RemapError, match=r"e\.csv has no column 'gap'"):
         apply(first, given("e.csv", "w,n,zip\nx,1,1\n"), tmp_path / "lacking")
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet"])
+def test_apply_rounds_measurements_but_not_a_column_that_held_whole_numbers(tmp_path, ending):
+    def given(name, **table):
+        frame, path = pa.table(table).to_pandas(), tmp_path / f"{name}.{ending}"
+        if ending == "jsonl":
+            frame.to_json(path, orient="records", lines=True)
+        else:
+            getattr(frame, f"to_{ending}")(path, index=False)
+        return path
+
+    spec = {"features": {"size": {"steps": [{"clip": {"min": 0}}]}}}
+    run(spec, given("first", tract=[7.0, None], price=[0.5, 2.0], size=[1.0, 2.0]), graph := tmp_path / "graph")
+    large = float(2**24 + 1)
+    apply(graph, given("exact", tract=[2.0**30], price=[large], size=[large]), tmp_path / "applied")
+    assert stored(tmp_path / "applied") == [{"tract": [2.0**30], "price": [2.0**24], "size": [2.0**24]}]
+    with pytest.raises(RemapError, match=r"(?s)tract.*would round this whole number"):
+        apply(graph, given("rounded", tract=[17031081403.0], price=[1.0], size=[1.0]), tmp_path / "refused")

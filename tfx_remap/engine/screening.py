@@ -59,7 +59,13 @@ class Screen:
         takes_dictionaries = {*program.takes_dictionaries} - {*self._files.values()}
         types = schema.column_types(keys)
         self._request = Request(
-            types, usage, takes_dictionaries, known_text is not None, known_text or (), schema.columns(schema.features)
+            types,
+            usage,
+            takes_dictionaries,
+            surveys=known_text is not None,
+            known_text=known_text or (),
+            schema_columns=schema.columns(schema.features),
+            whole_numbers=schema.whole_numbers,
         )
         # A list may hold any number of values, so one that nothing is made from need not be read from a table.
         unread = {n for n, f in self._features.items() if isinstance(f, tf.io.VarLenFeature) and usage.ignores(n)}

@@ -95,6 +95,8 @@ class Request:
     """All of them, wanted or not."""
     wants_all: bool = False
     """Whether even the columns that nothing is made from are wanted."""
+    whole_numbers: Collection[str] = ()
+    """The float columns in which no whole number may be rounded."""
 
     @functools.cached_property
     def _lower_names(self) -> set[str]:

@@ -19,6 +19,7 @@ _MOST_EXACT_CHARACTERS = 16
 _TYPE_NAMES = {schema_pb2.INT: "an integer", schema_pb2.FLOAT: "a number", schema_pb2.BYTES: "text"}
 _HOLE = "a list has a null, or only some of its objects have this field. Fill it in, or `omit` the feature."
 _MERGED = "float32 cannot tell this value from its neighbours. Read it as text, with `read: {types: {NAME: string}}`."
+_ROUNDED = "float32 would round this whole number. Build the graph again, with `read: {types: {NAME: int64}}`."
 _RESPELT = "as a number it would lose its spelling. Read it as text, with `read: {types: {NAME: string}}`."
 _GROUPED = "its point may stand for decimals or thousands. Name the decimal mark, with `read: {decimal: ...}`."
 
@@ -74,11 +75,13 @@ class Column:
             return matches(self.filled.values, numerals.POINT_OR_THOUSANDS)
         return np.zeros(len(self.numbers), bool)
 
-    def converted(self, kind: int, tells_apart: bool, keeps_spelling: bool) -> tuple[pa.Array, Misfits]:
+    def converted(
+        self, kind: int, tells_apart: bool = False, keeps_spelling: bool = False, keeps_whole: bool = False
+    ) -> tuple[pa.Array, Misfits]:
         """A list column in the schema's type. Text that came in a dictionary stays in one.
 
         With `tells_apart`, a float that float32 could merge with another is bad. With `keeps_spelling`, so is a
-        number that would be written back another way.
+        number that would be written back another way, and with `keeps_whole`, a whole number that would be rounded.
         """
         problems: dict[str, np.ndarray] = {}
         unfit = f"the schema says {_TYPE_NAMES[kind]}. Correct the row or the schema."
@@ -95,6 +98,8 @@ class Column:
             values, problems[unfit] = _as_float32(cells.values, self.numbers)
             if tells_apart:
                 problems[_MERGED] = _loses_digits(self.numbers, values)
+            if keeps_whole:
+                problems[_ROUNDED] = is_rounded_whole(self.numbers)
         if keeps_spelling and kind != schema_pb2.BYTES and columns.is_text(cells.values.type):
             problems[_RESPELT] = columns.to_numpy(pc.not_equal(values.cast(pa.string()), cells.values))
         misfits = dict.fromkeys(cells.holed_rows.tolist(), (_HOLE, "null"))
@@ -178,6 +183,16 @@ def _as_float32(values: pa.Array, numbers: np.ndarray) -> tuple[pa.Array, np.nda
     elif is_bad.any() and columns.is_text(values.type):
         is_bad &= ~matches(values, "[-+]?(?i:inf|infinity)")
     return pa.array(rounded), is_bad
+
+
+def is_rounded_whole(numbers: np.ndarray) -> np.ndarray:
+    """Which are whole numbers that float32 would round, or that float64 may have rounded already."""
+    if numbers.dtype == np.float32:
+        return np.zeros(len(numbers), bool)
+    exact = numbers.astype(np.float64)
+    with np.errstate(over="ignore"):
+        is_inexact = (exact.astype(np.float32) != exact) | (abs(exact) >= EXACT_IN_FLOAT64)
+    return is_inexact & np.isfinite(exact) & (exact == np.floor(exact))
 
 
 def _loses_digits(numbers: np.ndarray, rounded: pa.Array) -> np.ndarray:

@@ -10,6 +10,7 @@ from tfx_remap.formats.base import ColumnTypes
 from tfx_remap.formats.survey import NUMBER_KINDS, Facts, Survey
 from tfx_remap.formats.usage import Usage
 from tfx_remap.graph import feature_lists
+from tfx_remap.graph.raw_schema import WHOLE_NUMBERS
 from tfx_remap.spec.model import Spec
 
 _INT, _FLOAT, _BYTES = schema_pb2.INT, schema_pb2.FLOAT, schema_pb2.BYTES
@@ -46,6 +47,9 @@ def schema_of(
         feature = schema.feature.add(name=name, type=kind)
         if survey.has_tables and usage.ignores(name):
             continue  # it is never read, so nothing is claimed of its shape
+        is_chosen = survey.has_tables and name not in spec.read.types
+        if is_chosen and kind == _FLOAT and not facts.kinds["float"] and _is_stored_as_it_is(name, spec):
+            feature.annotation.tag.append(WHOLE_NUMBERS)
         has_gaps = facts.rows < survey.rows or (facts.has_gaps_as_number and kind != _BYTES)
         has_gaps |= bool(facts.kinds["nan"]) and kind != _FLOAT
         longest = max(facts.lengths, default=0)
@@ -155,6 +159,11 @@ def _table_type(name: str, facts: Facts, spec: Spec, usage: Usage, earlier: int 
     if facts.outgrows_float32:
         return _INT
     return earlier or (_INT if kinds <= {"int", "scientific"} or name in usage.as_identity else _FLOAT)
+
+
+def _is_stored_as_it_is(name: str, spec: Spec) -> bool:
+    is_copied = any(name in feature.sources and not feature.steps for feature in spec.outputs.values())
+    return is_copied or bool(spec.passed_through([name]))
 
 
 def _refuse_spoilt_numbers(name: str, facts: Facts, spec: Spec) -> None:

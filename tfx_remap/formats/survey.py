@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from tfx_remap import limits
 from tfx_remap.errors import RemapError, shorten
 from tfx_remap.formats import columns
-from tfx_remap.formats.conversion import EXACT_IN_FLOAT64, Column, matches
+from tfx_remap.formats.conversion import Column, is_rounded_whole, matches
 from tfx_remap.formats.flattening import Cells
 from tfx_remap.text import numerals
 
@@ -218,5 +218,4 @@ def _is_whole(numbers: np.ndarray) -> np.ndarray:
 def _outgrows_float32(wholes: np.ndarray) -> bool:
     if wholes.dtype == np.float32 or not len(wholes) or max(-int(wholes.min()), int(wholes.max())) <= 2**24:
         return False
-    exact = wholes.astype(np.float64)
-    return bool(((exact.astype(np.float32) != exact) | (abs(exact) >= EXACT_IN_FLOAT64)).any())
+    return bool(is_rounded_whole(wholes).any())

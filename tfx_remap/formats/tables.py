@@ -76,7 +76,7 @@ class Table(Format):
         """The rows' cells, as text."""
         chosen = replace(block, numbers=positions, records=block.records.take(pa.array(positions, pa.int64())))
         (part,) = self.parts([chosen], Source("", "", ()), _EVERY_COLUMN)
-        lists = {name: Column(cells).converted(schema_pb2.BYTES, False, False)[0] for name, cells in part.cells}
+        lists = {name: Column(cells).converted(schema_pb2.BYTES)[0] for name, cells in part.cells}
         records = example_bytes.encode({name: columns.decoded(column) for name, column in lists.items()})
         for row in part.unreadable:
             records[row] = self.unreadable_original(chosen, row)
@@ -133,7 +133,9 @@ def _parse_part(part: Part, partition: dict[str, str], source: Source, request: 
     for name, kind in request.types.items():
         column = by_name.get(name if name in by_name else other_spellings.get(name.lower(), name))
         column = column or Column(Cells.empty(part.rows))
-        lists, misfits = column.converted(kind, name in usage.as_identity, name in usage.as_text)
+        lists, misfits = column.converted(
+            kind, name in usage.as_identity, name in usage.as_text, name in request.whole_numbers
+        )
         parsed.columns[name] = lists if name in request.dictionaries else columns.decoded(lists)
         for row, (problem, value) in misfits.items():
             parsed.faults.setdefault(row, Fault(name, "schema", problem, value))

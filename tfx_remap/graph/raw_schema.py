@@ -14,6 +14,8 @@ from tfx_remap.errors import RemapError, shorten, show
 from tfx_remap.graph import feature_lists, representations
 
 SCHEMA_FILE = "schema.pbtxt"
+WHOLE_NUMBERS = "remap_whole_numbers"
+"""The tag of a float feature that is stored as it is, and had only whole numbers when its type was inferred."""
 
 
 class _Renamed:
@@ -79,6 +81,10 @@ class RawSchema:
         """Lists that the schema limits to one value."""
         limited = {feature.name for feature in self.flat_proto.feature if feature.value_count.max == 1}
         return frozenset(name for name in self.features if set(self.columns([name])) <= limited)
+
+    @functools.cached_property
+    def whole_numbers(self) -> frozenset[str]:
+        return frozenset(feature.name for feature in self.flat_proto.feature if WHOLE_NUMBERS in feature.annotation.tag)
 
     @functools.cached_property
     def type_specs(self) -> dict[str, tf.TypeSpec]:

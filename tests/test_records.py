@@ -21,7 +21,9 @@ DTYPES = {"int64_list": tf.int64, "float_list": tf.float32, "bytes_list": tf.str
 def random_rows(rng, kind, rows):
     top, longest = rng.choice([1, 128, 129, 2**14 + 1, 2**40]), rng.choice([1, 5, 200, 17_000 if rows < 3 else 130])
     value = {
-        "int64_list": rng.choice([lambda: rng.randrange(top), lambda: rng.choice(EDGES)]),
+        "int64_list": rng.choice(
+            [lambda: rng.randrange(top), lambda: rng.choice(EDGES), lambda: top + rng.randrange(9)]
+        ),
         "float_list": lambda: float(np.float32(rng.choice([rng.gauss(0, 1e6), -0.0, 1e-42, np.inf]))),
         "bytes_list": lambda: rng.randbytes(rng.randrange(longest)),
     }[kind]

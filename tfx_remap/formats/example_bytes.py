@@ -106,15 +106,17 @@ def _varints(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if width == 1:
         return rest.astype(np.uint8), np.arange(len(rest) + 1)
     rest = rest.astype(np.min_scalar_type(largest))
-    digits, is_used = np.empty((len(rest), width), np.uint8), np.ones((len(rest), width), bool)
-    sizes = np.ones(len(rest), np.uint8)
+    digits, goes_on = np.empty((len(rest), width), np.uint8), []
     for place in range(width):
         low, rest = rest.astype(np.uint8), rest >> rest.dtype.type(7)
-        has_more = rest > 0
-        digits[:, place] = low | (has_more.view(np.uint8) * np.uint8(128))
-        if place + 1 < width:
-            is_used[:, place + 1] = has_more
-            sizes += has_more
+        goes_on.append(rest > 0)
+        digits[:, place] = low | (goes_on[-1].view(np.uint8) * np.uint8(128))
+    if goes_on[-2].all():  # all are as wide, as timestamps are
+        return digits.ravel(), np.arange(0, digits.size + 1, width)
+    is_used, sizes = np.ones(digits.shape, bool), np.ones(len(digits), np.uint8)
+    for place, has_more in enumerate(goes_on[:-1], 1):
+        is_used[:, place] = has_more
+        sizes += has_more
     return np.compress(is_used.ravel(), digits.ravel()), offsets_from(sizes)
 
 

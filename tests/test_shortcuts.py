@@ -74,3 +74,17 @@ def test_a_negative_row_length_is_a_bad_row(tmp_path):
     data = write_examples(tmp_path / "in", train=rows)
     with pytest.raises(RemapError, match=r"(?s)record 2.*fill its partitions"):
         run(Spec(), data, tmp_path / "out", schema=schema_of(nested=nested))
+
+
+@pytest.mark.parametrize("least", [-(2**63), -3, 2**63 - 8])
+@pytest.mark.parametrize("options", ["{}", "{padding: true}", "{buckets: 3}"])
+def test_integers_get_the_ids_of_their_spellings(tmp_path, least, options):
+    rng = random.Random(0)
+    rows = [{"x": rng.choices(range(least, least + known), k=5)} for known in [6] * 20 + [8] * 20]
+    rows = [{**row, "spelt": list(map(str, row["x"]))} for row in rows]
+    spec = Spec.from_text("features: {x: {steps: &same [vocabulary: %s]}, spelt: {steps: *same}}" % options)  # noqa: UP031
+    examples = write_examples(tmp_path / "in", train=rows[:20], eval=rows[20:])
+    run(spec, examples, output := tmp_path / "out", schema=schema_of(x=INTS, spelt=TEXTS))
+    learnt = [token for token in load(output).vocabulary("x") if token is not None]
+    assert learnt == by_frequency(item for row in rows[:20] for item in row["x"])
+    assert column(output, "x", "eval") == column(output, "spelt", "eval")

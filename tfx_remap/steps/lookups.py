@@ -60,7 +60,7 @@ class Tables:
         if self._types_only:
             return tf.zeros_like(queries, tf.int64)
         initializer = functools.partial(self._from_file, path, queries.dtype, _LINE, tf.int64, _NUMBER)
-        return self.once((path, default), lambda: self._table(initializer(), default)).lookup(queries)
+        return self.once((path, queries.dtype, default), lambda: self._table(initializer(), default)).lookup(queries)
 
     def index(self, name: Hashable, keys: Values, queries: tf.Tensor) -> tf.Tensor:
         """Each query's place among the distinct `keys`, or len(keys)."""

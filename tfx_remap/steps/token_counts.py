@@ -14,6 +14,12 @@ def count(values: pa.Array) -> pa.Table:
     if pa.types.is_dictionary(values.type):
         counts = np.bincount(values.indices.to_numpy(), minlength=len(values.dictionary))
         return _table(values.dictionary, counts).filter(pa.array(counts > 0))
+    if values.type == pa.int64() and len(values):
+        numbers = values.to_numpy()
+        least = int(numbers.min())
+        if int(numbers.max()) - least < len(numbers):  # a counter for each is faster than hashing
+            counts = np.bincount(numbers - least)
+            return _table(pa.array(least + (seen := np.flatnonzero(counts))), counts[seen])
     return _table(*pc.value_counts(values).flatten())
 
 

@@ -171,11 +171,11 @@ class Vocabulary(LearntStep):
 
     def transform(self, rows: Rows, state: VocabularyFile, scope: Scope) -> Rows:
         rows = rows.as_list() if self.removes else rows
-        if rows.dtype == tf.string:
+        # Among several buckets, an unknown integer's is chosen by its spelling.
+        if rows.dtype == tf.string or (state.has_only_integers and state.buckets <= 1):
             ids = self._look_up(rows.values, state, scope)
-        elif (
-            rows.values.shape.rank and not rows.is_one_value
-        ):  # ids repeat in lists and masks, and spelling one costs more than finding its twin
+        elif rows.values.shape.rank and not rows.is_one_value:
+            # Ids repeat in lists and masks, and spelling one costs more than finding its twin.
             distinct, places = tf.unique(tf.reshape(rows.values, [-1]))
             ids = self._look_up(tf.strings.as_string(distinct), state, scope)
             ids = tf.ensure_shape(tf.reshape(tf.gather(ids, places), tf.shape(rows.values)), rows.values.shape)

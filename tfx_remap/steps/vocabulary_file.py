@@ -50,6 +50,11 @@ class VocabularyFile:
         """The unknown ids need lines only once values follow them."""
         return bool(self.buckets) and self.first_unknown + self.buckets < self.used
 
+    @property
+    def has_only_integers(self) -> bool:
+        """Whether a table can read each line as a number. Earlier ids may be those of words, or hold reserved lines."""
+        return self.is_integer and not self.padding and self.continues is None
+
     def skips(self, token: object) -> bool:
         return self.skips_odd_tokens and isinstance(token, bytes) and bool(re.search(ODD_FOR_TFT.encode(), token))
 

@@ -252,3 +252,11 @@ def test_the_manuals_spec(tmp_path):
     run(tmp_path / "remap.yaml", tmp_path, tmp_path / "out")
     expected = {"kind": [b"cat"], "train_id": [13], "class_id": [3], "group": [b"bird"], "yolo_id": [1]}
     assert stored(tmp_path / "out") == [{**expected, "name": [b"stoat"], "category": [1]}]
+
+
+def test_entries_in_use_are_shared_until_the_file_or_its_options_change(tmp_path):
+    (path := tmp_path / "m.csv").write_text("from,to\na,x\n")
+    held = Relabel(file=path).entries()
+    assert Relabel(file=path).entries() is held
+    assert Relabel(file=path, key="to").entries().as_dict() == {"x": "a"}
+    assert read(tmp_path, "m.csv", "from,to\na,y\n") == {"a": "y"}

@@ -72,7 +72,7 @@ class Relabel(Step):
 
     @property
     def largest_key(self) -> int:
-        return int(np.max(self._lookup(tf.int64).keys))
+        return int(np.max(self._lookup(self.entries(), tf.int64).keys))
 
     def inlined(self) -> "Relabel | None":
         if not self.file:
@@ -107,8 +107,9 @@ class Relabel(Step):
             rows = rows.as_list()
         tables, name = scope.trace.tables, (scope.feature, scope.step)
         source = self.model_dump_json() if self.file else name  # features that share a file read it once
+        entries = tables.once((source, "entries"), self.entries)
         keys, results, width, doubtful_key = tables.once(
-            (source, "entries", rows.dtype), lambda: self._lookup(rows.dtype)
+            (source, "lookup", rows.dtype), lambda: self._lookup(entries, rows.dtype)
         )
         if isinstance(results, np.ndarray) and results.dtype == np.int64 and (results[: -(width or 1)] == -1).any():
             scope.trace.no_class[scope.feature] = max(int(results.min()) - 1, -(2**63))
@@ -133,8 +134,7 @@ class Relabel(Step):
             scope.check(rows, index == len(keys), problem, is_lookup=True)
         return result
 
-    def _lookup(self, dtype: tf.DType) -> _Lookup:
-        entries = self.entries()
+    def _lookup(self, entries: Entries, dtype: tf.DType) -> _Lookup:
         keys, results = entries.keys, self._results(entries, dtype)
         if dtype != tf.string:
             keys, results = _by_number(entries, results, dtype)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import weakref
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ from tfx_remap.text.mapping_tables import Column
 
 TABLES = (".csv", ".tsv", ".txt")
 _DOCUMENTS = (".json", ".yaml", ".yml", ".pbtxt")
+# A run checks its spec and then builds the graph. While it holds a large file's entries, they are not parsed again.
+_IN_USE: weakref.WeakValueDictionary[tuple[Any, ...], Entries] = weakref.WeakValueDictionary()
 
 
 def read(path: str, key: Column | None = None, value: Sequence[Column] = (), header: bool | None = None) -> Entries:
@@ -21,18 +24,23 @@ def read(path: str, key: Column | None = None, value: Sequence[Column] = (), hea
     if suffix not in TABLES + _DOCUMENTS:
         raise RemapError(f"{path} is not a mapping file. Save it as one of {listing(TABLES + _DOCUMENTS)}.")
     text = paths.read_text(path, limits.MAPPING_BYTES)
+    source = (text, suffix, key, tuple(value), header)
     with located(path):
-        if suffix in TABLES:
-            entries = mapping_tables.parse(text, key, value, header)
-        elif header is not None:
-            raise RemapError("only a table has a `header`. Remove that option.")
-        elif suffix == ".pbtxt":
-            entries = _of_objects(label_maps.parse(text), key, value)
-        else:
-            entries = _of_document(documents.parse(text, limits.MAPPING_ITEMS, repeats_allowed=True), key, value)
-        if not len(entries.keys):
-            raise RemapError("it maps nothing. Add a key and its value, or set `header: false` if it has no header.")
-        return entries.with_composed_keys()
+        return _IN_USE.get(source) or _IN_USE.setdefault(source, _parse(*source))
+
+
+def _parse(text: str, suffix: str, key: Column | None, value: Sequence[Column], header: bool | None) -> Entries:
+    if suffix in TABLES:
+        entries = mapping_tables.parse(text, key, value, header)
+    elif header is not None:
+        raise RemapError("only a table has a `header`. Remove that option.")
+    elif suffix == ".pbtxt":
+        entries = _of_objects(label_maps.parse(text), key, value)
+    else:
+        entries = _of_document(documents.parse(text, limits.MAPPING_ITEMS, repeats_allowed=True), key, value)
+    if not len(entries.keys):
+        raise RemapError("it maps nothing. Add a key and its value, or set `header: false` if it has no header.")
+    return entries.with_composed_keys()
 
 
 def _of_document(document: Any, key: Column | None, value: Sequence[Column]) -> Entries:

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 from helpers import (
     INTS,
+    ONE_FLOAT,
     ONE_INT,
     ONE_TEXT,
     TEXTS,
@@ -171,6 +172,23 @@ def test_dashes_exponents_and_points(tmp_path, content, options, expected):
 def test_a_schema_does_not_settle_what_a_point_means(tmp_path):
     with pytest.raises(RemapError, match="decimals or thousands"):
         read(tmp_path / "a.csv", "a;b\n2.000;x\n", schema_of(a=ONE_INT, b=ONE_TEXT))
+
+
+def test_neither_a_schema_of_floats_nor_a_graph_settles_what_a_point_means(tmp_path):
+    (tmp_path / "doubtful.csv").write_text("kg;name\n950;a\n1.200;b\n")
+    (tmp_path / "plain.csv").write_text("kg;name\n0.5;a\n1.250;b\n")
+    spec, schema = {"features": {"name": {"steps": ["vocabulary"]}}}, schema_of(kg=ONE_FLOAT, name=ONE_TEXT)
+    run(spec, tmp_path / "plain.csv", tmp_path / "plain", schema)
+    assert column(tmp_path / "plain", "kg") == [[0.5], [1.25]]
+
+    with pytest.raises(RemapError, match=r"'kg' holds numbers such as '1\.200'"):
+        run(spec, tmp_path / "doubtful.csv", tmp_path / "refused", schema)
+    with pytest.raises(RemapError, match=r"'kg' holds numbers such as '1\.200'"):
+        apply(tmp_path / "plain/transform_graph", tmp_path / "doubtful.csv", tmp_path / "refused")
+    assert not (tmp_path / "refused/transformed_examples").exists()
+
+    run({**spec, "read": {"decimal": ","}}, tmp_path / "doubtful.csv", tmp_path / "named", schema)
+    assert column(tmp_path / "named", "kg") == [[950.0], [1200.0]]
 
 
 def test_numbers_in_quotes_are_named_until_they_have_a_type(tmp_path):

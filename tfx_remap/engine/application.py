@@ -17,7 +17,7 @@ from tfx_remap.engine.shards import EXAMPLES, Counts, ShareWriter, output_for, p
 from tfx_remap.errors import RemapError
 from tfx_remap.formats.output import Output
 from tfx_remap.formats.sharing import Share
-from tfx_remap.formats.survey import merge
+from tfx_remap.formats.survey import merge, refuse_doubtful_points
 from tfx_remap.report import page, summary
 from tfx_remap.report.tally import Tally
 
@@ -71,8 +71,11 @@ def _finish(graph_dir: str, shards: list[dict[str, Any]], counts: Mapping[str, C
     splits = {split: found.tally for split, found in sorted(counts.items())}
     shards = sorted(shards, key=lambda shard: shard["index"])
     with job.workers.reporting_errors():
+        survey = merge(found.survey for found in counts.values())
         if job.guess:
-            job.guess.confirm(merge(found.survey for found in counts.values()), job.workers.staging)
+            job.guess.confirm(survey, job.workers.staging)
+        else:
+            refuse_doubtful_points(survey.columns)
         program = program_for(graph_dir, job)
         _check_counts(splits)
         proof.check_vocabularies(program.graph, splits, job.analyzed_splits)

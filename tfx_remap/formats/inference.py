@@ -1,13 +1,13 @@
 """Infers a schema from a survey of the input, where the caller gives none."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_remap.errors import RemapError, listing, show, suggest
 from tfx_remap.formats import tables
 from tfx_remap.formats.base import ColumnTypes
-from tfx_remap.formats.survey import NUMBER_KINDS, Facts, Survey
+from tfx_remap.formats.survey import NUMBER_KINDS, Facts, Survey, refuse_doubtful_points
 from tfx_remap.formats.usage import Usage
 from tfx_remap.graph import feature_lists
 from tfx_remap.graph.raw_schema import WHOLE_NUMBERS
@@ -58,7 +58,8 @@ def schema_of(
             feature.shape.dim.add(size=longest)
         elif longest <= 1:
             feature.value_count.min = feature.value_count.max = 1
-    _refuse_doubtful_points(found, schema, usage)
+    numeric = [each.name for each in schema.feature if each.type != _BYTES and not usage.ignores(each.name)]
+    refuse_doubtful_points({name: found[name] for name in numeric})
     schema.feature.sort(key=lambda feature: feature.name)
     return feature_lists.nested(schema)
 
@@ -113,19 +114,6 @@ def _refuse_splits_without_labels(survey: Survey, spec: Spec, usage: Usage) -> N
         absent = singles - set(map(str.lower, names))
         if lacking := sorted(name for name in usage.labels - filled if name.lower() in absent):
             raise tables.no_labels(f"The split {show(split)}", lacking)
-
-
-def _refuse_doubtful_points(found: Mapping[str, Facts], schema: schema_pb2.Schema, usage: Usage) -> None:
-    """One number such as 0.5, in any column, shows that points stand for decimals."""
-    numeric = [each.name for each in schema.feature if each.type != _BYTES and not usage.ignores(each.name)]
-    if any(found[name].shows_decimal_point for name in numeric):
-        return
-    for name in numeric:
-        if number := found[name].a_doubtful_number:
-            raise RemapError(
-                f"The column {show(name)} holds numbers such as {show(number)}, whose point may stand for decimals or "
-                'thousands. Name the decimal mark, with `read: {decimal: "."}` or `read: {decimal: ","}`.'
-            )
 
 
 def _commonest_type(facts: Facts) -> int:

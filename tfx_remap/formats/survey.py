@@ -1,7 +1,7 @@
 """The facts about the input from which a schema is inferred. Those of chunks add up to those of the whole."""
 
 import collections
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfx_remap import limits
-from tfx_remap.errors import RemapError, shorten
+from tfx_remap.errors import RemapError, shorten, show
 from tfx_remap.formats import columns
 from tfx_remap.formats.conversion import Column, is_rounded_whole, matches
 from tfx_remap.formats.flattening import Cells
@@ -100,6 +100,19 @@ def too_many_columns() -> RemapError:
         f"The input has more than {limits.FEATURES:,} columns, which is the limit. If the keys of an object are data, "
         "write them as a list, or `omit` that object."
     )
+
+
+def refuse_doubtful_points(numeric: Mapping[str, Facts]) -> None:
+    """One number such as 0.5, in any column, shows that points stand for decimals."""
+    if any(facts.shows_decimal_point for facts in numeric.values()):
+        return
+    for name, facts in sorted(numeric.items()):
+        if number := facts.a_doubtful_number:
+            raise RemapError(
+                f"The column {show(name)} holds numbers such as {show(number)}, whose point may stand for decimals or "
+                'thousands. Build the graph with `read: {decimal: "."}` or `read: {decimal: ","}`, '
+                "or save the file with commas between its cells."
+            )
 
 
 def merge(surveys: Iterable[Survey]) -> Survey:

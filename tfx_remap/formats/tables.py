@@ -129,7 +129,7 @@ def _parse_part(part: Part, partition: dict[str, str], source: Source, request: 
     marks = (part.decimal, part.doubts_points)
     by_name = {name: Column(cells) if name in partition else Column(cells, *marks) for name, cells in found.items()}
     other_spellings = {name.lower(): name for name in by_name if name not in request.types}
-    parsed, usage = Parsed({}, {}), request.usage
+    parsed, usage, numeric = Parsed({}, {}), request.usage, {}
     for name, kind in request.types.items():
         column = by_name.get(name if name in by_name else other_spellings.get(name.lower(), name))
         column = column or Column(Cells.empty(part.rows))
@@ -141,6 +141,8 @@ def _parse_part(part: Part, partition: dict[str, str], source: Source, request: 
             parsed.faults.setdefault(row, Fault(name, "schema", problem, value))
         if kind == schema_pb2.FLOAT and name in usage.filtered:
             parsed.unrounded[name] = column.unrounded()
+        if kind != schema_pb2.BYTES and not usage.ignores(name):
+            numeric[name] = column
     parsed.faults.update(part.unreadable)
     if request.surveys:
         if part.unreadable:
@@ -148,6 +150,8 @@ def _parse_part(part: Part, partition: dict[str, str], source: Source, request: 
         facts = ((name, facts_of(column, name in request.known_text)) for name, column in by_name.items())
         parsed.survey = Survey.of(part.rows - len(part.unreadable), facts, source.split)
         parsed.survey.has_tables = True
+    elif part.doubts_points:  # a schema does not say what a point means, so the whole input must show it
+        parsed.survey = Survey(columns={name: facts_of(column, False) for name, column in numeric.items()})
     return parsed
 
 

@@ -142,11 +142,22 @@ def facts_of(column: Column, is_known_text: bool) -> Facts:
     elif cells.is_untyped and not is_known_text:
         facts.has_gaps_as_number, facts.has_quoted = len(column.numbers) < len(cells.values), cells.has_quoted
         _count_written_numbers(facts, column.filled.values, column.numbers)
-        if column.doubts_points and column.numbers.dtype.kind == "f":
-            _weigh_points(facts, column)
+        facts.add(facts_of_points(column))
     else:
         facts.kinds["text"] = len(cells.values)
     return facts
+
+
+def facts_of_points(column: Column) -> Facts:
+    """Only what `refuse_doubtful_points` needs."""
+    if not column.doubts_points or column.numbers.dtype.kind != "f":
+        return Facts()
+    text, is_doubtful = column.filled.values, column.may_be_thousands
+    has_point = columns.to_numpy(pc.match_substring(text, ".")) & ~np.isnan(column.numbers)
+    return Facts(
+        shows_decimal_point=bool((has_point & ~is_doubtful).any()),
+        a_doubtful_number=text[int(is_doubtful.argmax())].as_py() if is_doubtful.any() else "",
+    )
 
 
 def _shape_of(cells: Cells) -> Facts:
@@ -198,13 +209,6 @@ def _count_written_numbers(facts: Facts, text: pa.Array, numbers: np.ndarray) ->
         facts.kinds.update(kinds, whole=len(wholes) - sum(kinds.values()))
         facts.kinds["float"] = int((is_number & ~is_whole).sum())
     facts.outgrows_float32 = _outgrows_float32(numbers[is_whole])
-
-
-def _weigh_points(facts: Facts, column: Column) -> None:
-    text, is_doubtful = column.filled.values, column.may_be_thousands
-    has_point = columns.to_numpy(pc.match_substring(text, ".")) & ~np.isnan(column.numbers)
-    facts.shows_decimal_point = bool((has_point & ~is_doubtful).any())
-    facts.a_doubtful_number = text[int(is_doubtful.argmax())].as_py() if is_doubtful.any() else ""
 
 
 def _are_codes(text: pa.Array, numbers: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from tfx_remap.formats import columns, example_bytes, flattening
 from tfx_remap.formats.base import Block, ColumnTypes, Fault, Format, Parsed, Piece, Request, Source
 from tfx_remap.formats.conversion import Column
 from tfx_remap.formats.flattening import Cells
-from tfx_remap.formats.survey import Survey, facts_of
+from tfx_remap.formats.survey import Survey, facts_of, facts_of_points
 from tfx_remap.spec.reading import Reading
 
 _NO_PARTITION_VALUE = ("", "__HIVE_DEFAULT_PARTITION__")
@@ -129,10 +129,14 @@ def _parse_part(part: Part, partition: dict[str, str], source: Source, request: 
     marks = (part.decimal, part.doubts_points)
     by_name = {name: Column(cells) if name in partition else Column(cells, *marks) for name, cells in found.items()}
     other_spellings = {name.lower(): name for name in by_name if name not in request.types}
-    parsed, usage, numeric = Parsed({}, {}), request.usage, {}
+    parsed, usage = Parsed({}, {}), request.usage
+
+    def column_for(name: str) -> Column:
+        spelt = name if name in by_name else other_spellings.get(name.lower(), name)
+        return by_name.get(spelt) or Column(Cells.empty(part.rows))
+
     for name, kind in request.types.items():
-        column = by_name.get(name if name in by_name else other_spellings.get(name.lower(), name))
-        column = column or Column(Cells.empty(part.rows))
+        column = column_for(name)
         lists, misfits = column.converted(
             kind, name in usage.as_identity, name in usage.as_text, name in request.whole_numbers
         )
@@ -141,8 +145,6 @@ def _parse_part(part: Part, partition: dict[str, str], source: Source, request: 
             parsed.faults.setdefault(row, Fault(name, "schema", problem, value))
         if kind == schema_pb2.FLOAT and name in usage.filtered:
             parsed.unrounded[name] = column.unrounded()
-        if kind != schema_pb2.BYTES and not usage.ignores(name):
-            numeric[name] = column
     parsed.faults.update(part.unreadable)
     if request.surveys:
         if part.unreadable:
@@ -151,7 +153,8 @@ def _parse_part(part: Part, partition: dict[str, str], source: Source, request: 
         parsed.survey = Survey.of(part.rows - len(part.unreadable), facts, source.split)
         parsed.survey.has_tables = True
     elif part.doubts_points:  # a schema does not say what a point means, so the whole input must show it
-        parsed.survey = Survey(columns={name: facts_of(column, False) for name, column in numeric.items()})
+        numeric = [name for name, kind in request.types.items() if kind != schema_pb2.BYTES and not usage.ignores(name)]
+        parsed.survey = Survey(columns={name: facts_of_points(column_for(name)) for name in numeric})
     return parsed
 
 

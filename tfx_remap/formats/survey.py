@@ -110,8 +110,8 @@ def refuse_doubtful_points(numeric: Mapping[str, Facts]) -> None:
         if number := facts.a_doubtful_number:
             raise RemapError(
                 f"The column {show(name)} holds numbers such as {show(number)}, whose point may stand for decimals or "
-                'thousands. Build the graph with `read: {decimal: "."}` or `read: {decimal: ","}`, '
-                "or save the file with commas between its cells."
+                'thousands. Build the graph with `read: {decimal: "."}` or `read: {decimal: ","}`. '
+                "If it stands for decimals, you can instead separate the file's cells with commas."
             )
 
 

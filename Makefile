@@ -38,7 +38,7 @@ test: install
 test-tft: install
 	$(BIN)/python tests/tft_suite.py $(ARGS)
 
-# Needs Java 17 and Maven, and Go for Prism. Where this user may, it runs in a network that has only loopback.
+# Needs Java 25 and Maven 3.10, and Go 1.27 for Prism. Where this user may, it runs in a network with only loopback.
 test-runners: install $(JOB_SERVERS)/flink.classpath $(JOB_SERVERS)/spark.classpath $(JOB_SERVERS)/prism
 	JOB_SERVERS=$(JOB_SERVERS) $(shell unshare --net true 2>/dev/null && echo tools/with-fake-gcs) \
 		$(BIN)/python -m pytest -rs tests/runners $(ARGS)

@@ -9,14 +9,14 @@
 
   <properties>
     <beam.version>2.77.0</beam.version>
-    <spark.version>3.5.0</spark.version>
+    <spark.version>4.3.0</spark.version>
   </properties>
 
   <dependencies>
     <dependency>
       <groupId>org.slf4j</groupId>
       <artifactId>slf4j-simple</artifactId>
-      <version>2.0.16</version>
+      <version>2.0.20</version>
     </dependency>
   </dependencies>
 
@@ -26,7 +26,7 @@
       <dependencies>
         <dependency>
           <groupId>org.apache.beam</groupId>
-          <artifactId>beam-runners-flink-1.20</artifactId>
+          <artifactId>beam-runners-flink-2.1</artifactId>
           <version>${beam.version}</version>
         </dependency>
       </dependencies>
@@ -34,30 +34,24 @@
     <profile>
       <id>spark</id>
       <dependencies>
-        <!-- The version of Spark's other parts of Jackson. Avro would bring an older one. -->
-        <dependency>
-          <groupId>com.fasterxml.jackson.core</groupId>
-          <artifactId>jackson-core</artifactId>
-          <version>2.15.2</version>
-        </dependency>
         <dependency>
           <groupId>org.apache.spark</groupId>
-          <artifactId>spark-core_2.12</artifactId>
+          <artifactId>spark-core_2.13</artifactId>
           <version>${spark.version}</version>
         </dependency>
         <dependency>
           <groupId>org.apache.spark</groupId>
-          <artifactId>spark-sql_2.12</artifactId>
+          <artifactId>spark-sql_2.13</artifactId>
           <version>${spark.version}</version>
         </dependency>
         <dependency>
           <groupId>org.apache.spark</groupId>
-          <artifactId>spark-streaming_2.12</artifactId>
+          <artifactId>spark-streaming_2.13</artifactId>
           <version>${spark.version}</version>
         </dependency>
         <dependency>
           <groupId>org.apache.beam</groupId>
-          <artifactId>beam-runners-spark-3</artifactId>
+          <artifactId>beam-runners-spark-4</artifactId>
           <version>${beam.version}</version>
         </dependency>
       </dependencies>

@@ -32,7 +32,7 @@ class Cluster:
 
     def configure_flink(self, text):
         """The job server reads it for each job."""
-        (self.homes.parent / "flink-conf.yaml").write_text(text)
+        (self.homes.parent / "config.yaml").write_text(text)
 
     def worker_ids(self):
         return {int(home.name.partition("-")[0]) for home in self.homes.iterdir()}
@@ -73,7 +73,7 @@ def started(name, folder, drivers_own):
     """`drivers_own` is the folder with the driver's code and temporary files, which no worker may need."""
     port, homes = _free_port(), folder / "workers"
     homes.mkdir()
-    (folder / "flink-conf.yaml").touch()
+    (folder / "config.yaml").touch()
     environment = {**os.environ, "SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "localhost"}
     with (folder / "server.log").open("w") as log:
         command = _server_command(name, port, folder)

@@ -1,13 +1,23 @@
-PYTHON ?= $(shell command -v python3.11 || command -v python3)
-VENV ?= .venv
+# Each TFX line is pinned for one Python. None has wheels for 3.14 or later.
+PYTHON_FOR_1.21 := $(file < .python-version)
+PYTHON_FOR_1.16 := 3.11
+
 # TFX 1.21's wheels need glibc 2.39 (Debian 13, Ubuntu 24.04). TFX 1.16 installs elsewhere.
-TFX ?= $(shell $(PYTHON) -c "import os; v = os.confstr('CS_GNU_LIBC_VERSION').split()[1].split('.'); \
-	print('1.21' if tuple(map(int, v[:2])) >= (2, 39) else '1.16')")
+ifndef TFX
+TFX := $(shell $(or $(PYTHON),python$(PYTHON_FOR_1.21)) -c "import os, sys; \
+	glibc = tuple(map(int, os.confstr('CS_GNU_LIBC_VERSION').split()[1].split('.')[:2])); \
+	sys.exit(glibc < (2, 39) or not sys.version.startswith('$(PYTHON_FOR_1.21).'))" 2>/dev/null && echo 1.21 || echo 1.16)
+endif
+PYTHON_VERSION := $(PYTHON_FOR_$(TFX))
+PYTHON ?= python$(PYTHON_VERSION)
+VENV ?= .venv
 
 BIN := $(VENV)/bin
 UV := .tools/uv/bin/uv
 JOB_SERVERS := .tools/job-servers
 INSTALLED := $(VENV)/installed-tfx-$(TFX)
+REQUIRE_PYTHON := @$(PYTHON) -V 2>/dev/null | grep -qF ' $(PYTHON_VERSION).' || \
+	{ echo 'TFX $(TFX) needs Python $(PYTHON_VERSION). Set PYTHON=/path/to/python$(PYTHON_VERSION).' >&2; exit 1; }
 
 # Google's clients would otherwise look for a cloud metadata server.
 export NO_GCE_CHECK := true
@@ -18,11 +28,13 @@ install: $(INSTALLED)
 
 # uv, because TFX 1.16 runs on Python 3.11 but declares that it does not, and pip believes it.
 $(UV):
+	$(REQUIRE_PYTHON)
 	$(PYTHON) -m venv .tools/uv
-	.tools/uv/bin/pip install --quiet uv==0.14.0
+	.tools/uv/bin/pip install --quiet uv==0.14.1
 
 $(INSTALLED): setup.py pyproject.toml constraints/tfx-$(TFX).txt | $(UV)
-	@$(PYTHON) -c "import sys; sys.exit(sys.version_info[:2] != (3, 11) and 'Python 3.11 is needed. Set PYTHON=/path/to/python3.11.')"
+	$(REQUIRE_PYTHON)
+	@rm -f $(BIN)/python $(BIN)/python3  # venv would keep the links to another Python
 	$(PYTHON) -m venv --without-pip $(VENV)
 	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints/tfx-$(TFX).txt \
 		--editable '.[tfx,dev]' pip setuptools wheel

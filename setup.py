@@ -11,7 +11,7 @@ setup(
     description="A TFX component that relabels, encodes and strips a data set from a declarative spec",
     long_description=(HERE / "README.md").read_text("utf-8"),
     long_description_content_type="text/markdown",
-    python_requires=">=3.10",
+    python_requires=">=3.10,<3.14",  # tfx-bsl, which tft needs, has no wheels for 3.14 or later
     packages=find_packages(include=["tfx_remap", "tfx_remap.*"]),
     package_data={"tfx_remap": ["py.typed", "spec.schema.json"], "tfx_remap.report": ["page.html"]},
     install_requires=[

@@ -17,7 +17,8 @@ class Distribute(beam.PTransform):
         self._shares, self._workers = shares, workers
 
     def expand(self, start: beam.pvalue.PBegin) -> beam.PCollection:
-        shares = start | "Shares" >> beam.Create(self._shares)
+        # Building a shuffle takes Beam longer than a small pass takes to run.
+        shares = start | "Shares" >> beam.Create(self._shares, reshuffle=self._workers.count > 1)
         if not any(share.hands_on for share in self._shares):
             return shares
         return shares | "Read" >> beam.FlatMap(_handed_on, self._workers) | "Spread" >> beam.Reshuffle()

@@ -67,7 +67,8 @@ class Accumulators:
 def learn(parts: beam.PCollection, plans: Plans, workers: Workers, cache: str | None = None) -> beam.PCollection:
     """Each plan's key and state. What each span gave is left in the folder `cache`."""
     # So that a step that observed nothing is finished too.
-    every_key = parts.pipeline | "EveryKey" >> beam.Create([(_slot(key, workers.count), (key, None)) for key in plans])
+    unseen = [(_slot(key, workers.count), (key, None)) for key in plans]
+    every_key = parts.pipeline | "EveryKey" >> beam.Create(unseen, reshuffle=False)
     shards = parts | "GroupShards" >> beam.GroupByKey() | "MergeShards" >> beam.FlatMap(_merge, plans, workers, cache)
     grouped = (shards, every_key) | "AllKeys" >> beam.Flatten() | "GroupKeys" >> beam.GroupByKey()
     return grouped | "Finish" >> beam.FlatMap(_finish, plans, workers)

@@ -111,7 +111,8 @@ def to_tensor(name: str, feature: Any, columns: Mapping[str, pa.Array]) -> AnyTe
             filled[sizes > 0] = values.reshape([-1, *feature.shape])
             values = filled
         return tf.constant(values.reshape([len(sizes), *feature.shape]), feature.dtype)
-    values = tf.constant(values, feature.dtype)
+    # TensorFlow shares the memory of an Arrow array. A numpy array it copies, and then copies again to align it.
+    values = tf.constant(column.flatten(), feature.dtype)
     if isinstance(feature, tf.io.VarLenFeature):
         return _ragged(values, sizes)
     if isinstance(feature, tf.io.SparseFeature):

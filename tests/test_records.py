@@ -1,5 +1,6 @@
 """The bytes of TFRecord files, against protobuf, TensorFlow and tfx_bsl."""
 
+import itertools
 import random
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import tensorflow as tf
 from helpers import FLOATS, INTS, TEXTS, schema_of, serialize, stored, write_examples
 
-from tfx_remap import run, verify
+from tfx_remap import RemapError, run, verify
 from tfx_remap.compat import ExamplesToRecordBatchDecoder
 from tfx_remap.formats import example_bytes, examples, tfrecord
 from tfx_remap.formats.output import TfRecordOutput
@@ -47,6 +48,38 @@ def write(path, columns, times=1):
             add(output.encode(columns))
 
 
+def read(path):
+    reader = tfrecord.TfRecord()
+    return [record for block in reader.read(str(path)) for record in reader.originals(block, range(len(block.numbers)))]
+
+
+def written_by_tensorflow(path, records):
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for record in records:
+            writer.write(record)
+    return path
+
+
+@pytest.mark.parametrize("block_bytes", [1, 13, 100, 1 << 20])
+def test_records_of_any_size_are_read_across_blocks(tmp_path, monkeypatch, block_bytes):
+    monkeypatch.setattr(tfrecord, "BLOCK_BYTES", block_bytes)
+    rng = random.Random(block_bytes)
+    records = [rng.randbytes(rng.choice([0, 0, 1, 3, 50, 700])) for _ in range(200)]
+    assert read(written_by_tensorflow(tmp_path / "a", records)) == records
+
+
+@pytest.mark.parametrize("block_bytes", [40, 1 << 20])
+def test_every_flipped_bit_is_found_in_its_own_record(tmp_path, monkeypatch, block_bytes):
+    monkeypatch.setattr(tfrecord, "BLOCK_BYTES", block_bytes)
+    records = [b"first", b"", b"\0" * 20, b"x", b"last"]
+    whole = written_by_tensorflow(tmp_path / "a", records).read_bytes()
+    owners = [number for number, record in enumerate(records, 1) for _ in range(len(record) + 16)]
+    for (place, owner), bit in itertools.product(enumerate(owners), range(8)):
+        (tmp_path / "a").write_bytes(whole[:place] + bytes([whole[place] ^ 1 << bit]) + whole[place + 1 :])
+        with pytest.raises(RemapError, match=rf"record {owner}\b" + "|is not a TFRecord file" * (owner == 1)):
+            read(tmp_path / "a")
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_three_parsers_read_what_is_written(tmp_path, seed):
     rng = random.Random(seed)
@@ -57,7 +90,7 @@ def test_three_parsers_read_what_is_written(tmp_path, seed):
 
     (records,) = tf.data.TFRecordDataset(str(tmp_path / "a.gz"), "GZIP").batch(2 * count)
     written = records.numpy().tolist()
-    assert [record for block in tfrecord.TfRecord().read(str(tmp_path / "a.gz")) for record in block.records] == written
+    assert read(tmp_path / "a.gz") == written
     for position, record in enumerate(written):
         features = {n: tf.train.Feature(**{kind: {"value": rows[n][position % count]}}) for n, kind in kinds.items()}
         expected = tf.train.Example(features=tf.train.Features(feature=features))
@@ -84,7 +117,7 @@ def test_any_damage_to_a_record_spares_its_neighbours_and_the_log(capfdbinary):
         damaged = bytearray(good)
         place = rng.randrange(len(good))
         damaged[place : place + 1] = rng.choice([b"", b"\x00", b"\x08", b"\x12", rng.randbytes(1)])
-        found, faults = examples.decode([good, bytes(damaged), good], types)
+        found, faults = examples.decode(tf.constant([good, bytes(damaged), good]), types)
         assert found["a"].to_pylist()[::2] == [[b"private"]] * 2
         assert set(faults) <= {1}
         refused += len(faults)
@@ -99,7 +132,7 @@ def test_any_damage_to_a_record_spares_its_neighbours_and_the_log(capfdbinary):
 )
 def test_other_writers_encodings_of_an_example(entry, values):
     record = bytes([10, len(entry) + 2, 10, len(entry)]) + entry
-    found, faults = examples.decode([record], {"x": schema_of(x=INTS).feature[0].type})
+    found, faults = examples.decode(tf.constant([record]), {"x": schema_of(x=INTS).feature[0].type})
     assert (found["x"].to_pylist(), faults) == ([values], {})
 
 

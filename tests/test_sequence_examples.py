@@ -163,7 +163,7 @@ def test_decoding_and_requests_agree_with_tensorflow(seed):
     ]
     schema = RawSchema(sequence_schema(" ".join(f"feature {{name: '{kind}' type: {kind}}}" for kind in makers)))
     written = [sequence({}, **row) for row in rows]
-    found, faults = examples.decode(written, schema.column_types(schema.columns(schema.features)))
+    found, faults = examples.decode(tf.constant(written), schema.column_types(schema.columns(schema.features)))
     parsed = schema.parse(tf.constant(raw_records.serialize(found)))
     assert not faults
     for kind in makers:

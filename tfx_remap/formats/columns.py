@@ -65,6 +65,12 @@ def text_bytes(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return ends - ends[0] if ends[0] else ends, np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]]
 
 
+def from_bytes(data: Any, ends: np.ndarray) -> pa.LargeBinaryArray:
+    """The reverse of `text_bytes`. `data` is not copied."""
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(ends, np.int64)), pa.py_buffer(b"" if data is None else data)]
+    return pa.Array.from_buffers(pa.large_binary(), len(ends) - 1, buffers)
+
+
 def decoded(array: pa.Array) -> pa.Array:
     """Values, or a list column of them, out of their dictionary if they are in one."""
     if pa.types.is_large_list(array.type) and pa.types.is_dictionary(array.type.value_type):
@@ -95,15 +101,15 @@ def to_arrow(tensor: tf.Tensor) -> pa.Array:
     # It is laid flat first, since several axes would be joined column by column.
     flat = tensor if tensor.shape.rank == 1 else tf.reshape(tensor, [-1])
     ends = offsets_from(np.asarray(tf.raw_ops.StringLength(input=flat)))
-    joined = tf.raw_ops.ReduceJoin(inputs=flat, reduction_indices=0).numpy()
-    return pa.Array.from_buffers(pa.large_binary(), len(ends) - 1, [None, pa.py_buffer(ends), pa.py_buffer(joined)])
+    return from_bytes(tf.raw_ops.ReduceJoin(inputs=flat, reduction_indices=0).numpy(), ends)
 
 
 def to_tensor(name: str, feature: Any, columns: Mapping[str, pa.Array]) -> AnyTensor:
     """What tf.io.parse_example would give for a batch whose rows all fit `feature`, but a list is ragged."""
     column, *others = (columns[key] for key in columns_of(name, feature))
-    values, sizes = to_numpy(column.flatten()), lengths(column)
+    sizes = lengths(column)
     if isinstance(feature, tf.io.FixedLenFeature):
+        values = to_numpy(column.flatten())
         if feature.default_value is not None:
             filled = np.array(
                 tf.broadcast_to(tf.constant(feature.default_value, feature.dtype), [len(sizes), *feature.shape])

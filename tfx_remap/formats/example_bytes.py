@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tfx_remap.formats.columns import offsets_from
+from tfx_remap.formats.columns import from_bytes, offsets_from
 
 # The first byte of a field that has a length, by the field's number.
 _FIRST, _SECOND, _THIRD = b"\x0a", b"\x12", b"\x1a"
@@ -71,7 +71,7 @@ def _joined(parts: Sequence[_Pieces]) -> pa.LargeBinaryArray:
         np.add(chosen, start, out=places, casting="unsafe")
         start += len(choices)
     laid_out = pa.concat_arrays([part.choices for part in parts]).take(order.T.ravel())
-    return _cut(laid_out.buffers()[2], _offsets_of(laid_out)[:: len(parts)])
+    return from_bytes(laid_out.buffers()[2], _offsets_of(laid_out)[:: len(parts)])
 
 
 def _offsets_of(rows: pa.LargeBinaryArray) -> np.ndarray:
@@ -87,15 +87,15 @@ def _values(column: pa.Array) -> tuple[bytes, pa.LargeBinaryArray]:
     if values.null_count:
         raise ValueError("A tf.Example cannot hold a null among a list's values.")
     if pa.types.is_floating(values.type):
-        return _FLOAT_LIST, _cut(pa.py_buffer(values.to_numpy().astype("<f4", copy=False)), 4 * ends)
+        return _FLOAT_LIST, from_bytes(values.to_numpy().astype("<f4", copy=False), 4 * ends)
     if pa.types.is_integer(values.type):
         data, value_ends = _varints(values.cast(pa.int64()).to_numpy())
-        return _INT64_LIST, _cut(pa.py_buffer(data), value_ends[ends])
+        return _INT64_LIST, from_bytes(data, value_ends[ends])
     texts = values.cast(pa.large_binary())
     fields = _joined(
         [_Pieces.by_size(np.diff(_offsets_of(texts)), functools.partial(_opening, _FIRST)), _Pieces.of(texts)]
     )
-    return _BYTES_LIST, _cut(fields.buffers()[2], _offsets_of(fields)[ends])
+    return _BYTES_LIST, from_bytes(fields.buffers()[2], _offsets_of(fields)[ends])
 
 
 def _varints(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -118,11 +118,6 @@ def _varints(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         is_used[:, place] = has_more
         sizes += has_more
     return np.compress(is_used.ravel(), digits.ravel()), offsets_from(sizes)
-
-
-def _cut(data: pa.Buffer | None, ends: np.ndarray) -> pa.LargeBinaryArray:
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(ends, np.int64)), data or pa.py_buffer(b"")]
-    return pa.Array.from_buffers(pa.large_binary(), len(ends) - 1, buffers)
 
 
 @functools.lru_cache(maxsize=1 << 14)

@@ -1,7 +1,7 @@
 """Serialized tf.Examples and tf.SequenceExamples as Arrow columns, and the records that cannot be."""
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -24,20 +24,19 @@ _LISTS_NOT_IN_SCHEMA = (
 )
 
 
-def decode(records: list[bytes], types: ColumnTypes) -> tuple[dict[str, pa.Array], dict[int, Fault]]:
+def decode(serialized: tf.Tensor, types: ColumnTypes) -> tuple[dict[str, pa.Array], dict[int, Fault]]:
     """A bad record becomes an empty row."""
-    serialized = tf.constant(records, tf.string)
     faults: dict[int, Fault] = {}
     if feature_lists.STRUCT not in types:
-        for position, kinds in _feature_lists_in(records, serialized):
+        for position, kinds in _feature_lists_in(serialized):
             faults[position] = Fault(min(kinds), "schema", _LISTS_NOT_IN_SCHEMA)
     types = {name: kind for name, kind in types.items() if name != feature_lists.STRUCT}
     while True:
         try:
-            return example_parsing.parse(_blanked(records, faults) if faults else serialized, types), faults
+            return example_parsing.parse(_blanked(serialized.numpy(), faults) if faults else serialized, types), faults
         except tf.errors.InvalidArgumentError as error:
             named = {name: kind for name, kind in types.items() if f"Key: {name}" in error.message}
-        records = _blanked(records, faults)
+        records = _blanked(serialized.numpy(), faults)
         if not (found := _misfits(records, named) or _misfits(records, types)):
             break
         faults.update(found)
@@ -47,22 +46,23 @@ def decode(records: list[bytes], types: ColumnTypes) -> tuple[dict[str, pa.Array
     return example_parsing.parse(_blanked(records, faults), types), faults
 
 
-def natural_columns(records: list[bytes]) -> dict[str, pa.Array]:
+def natural_columns(serialized: tf.Tensor) -> dict[str, pa.Array]:
     """A feature list's column of lengths is named for the size of its steps, or for 0 where they differ."""
     list_types = _commonest(
         (feature_lists.values_column(key), kind)
-        for _, kinds in _feature_lists_in(records, tf.constant(records, tf.string))
+        for _, kinds in _feature_lists_in(serialized)
         for key, kind in kinds.items()
     )
+    records = serialized.numpy().tolist()
     faults: dict[int, Fault] = {}
     try:
         found = columns.of_batch(ExamplesToRecordBatchDecoder().DecodeBatch(records))
     except RuntimeError:
-        found, faults = decode(records, {**_context_types(records), feature_lists.STRUCT: schema_pb2.STRUCT})
+        found, faults = decode(serialized, {**_context_types(records), feature_lists.STRUCT: schema_pb2.STRUCT})
     if list_types:
         lengths = [Lengths(str(feature_lists.key_of(column)), 1) for column in list_types]
         wanted = {**list_types, **{each.column: schema_pb2.INT for each in lengths}}
-        lists, list_faults = decode(records, {**wanted, feature_lists.STRUCT: schema_pb2.STRUCT})
+        lists, list_faults = decode(serialized, {**wanted, feature_lists.STRUCT: schema_pb2.STRUCT})
         faults.update(list_faults)
         found.update({column: lists[column] for column in list_types})
         for each in lengths:
@@ -72,10 +72,12 @@ def natural_columns(records: list[bytes]) -> dict[str, pa.Array]:
     return {name: column for name, column in without_faults(found, faults).items() if column.type != pa.null()}
 
 
-def _feature_lists_in(records: list[bytes], serialized: tf.Tensor) -> Iterator[tuple[int, dict[str, str]]]:
+def _feature_lists_in(serialized: tf.Tensor) -> Iterator[tuple[int, dict[str, str]]]:
     """The position of each record that has feature lists with values, and the kinds of those."""
-    for position in example_parsing.with_more_than_features(serialized).tolist():
-        if (record := _parse(records[position])) is not None:
+    positions = example_parsing.with_more_than_features(serialized)
+    records = tf.gather(serialized, positions).numpy() if len(positions) else ()
+    for position, record in zip(positions.tolist(), map(_parse, records), strict=True):
+        if record is not None:
             lists = record.feature_lists.feature_list
             if kinds := {key: kind for key in lists if (kind := next(_kinds_of_steps(lists[key]), None))}:
                 yield position, kinds
@@ -85,7 +87,7 @@ def _kinds_of_steps(feature_list: tf.train.FeatureList) -> Iterator[str]:
     return filter(None, (step.WhichOneof("kind") for step in feature_list.feature))
 
 
-def _blanked(records: list[bytes], faults: dict[int, Fault]) -> list[bytes]:
+def _blanked(records: Iterable[bytes], faults: dict[int, Fault]) -> list[bytes]:
     return [b"" if position in faults else record for position, record in enumerate(records)]
 
 

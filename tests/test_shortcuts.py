@@ -5,9 +5,11 @@ import random
 
 import pytest
 import tensorflow as tf
-from helpers import INTS, TEXTS, column, schema_of, write_examples
+from helpers import FLOATS, INTS, TEXTS, column, schema_of, serialize, write_examples
 
 from tfx_remap import RemapError, Spec, load, run
+from tfx_remap.engine import screening
+from tfx_remap.formats import tfrecord
 
 HISTORIES = """
 features:
@@ -66,6 +68,44 @@ def test_a_partner_of_another_length_spoils_its_own_row_alone(tmp_path):
         run(Spec.from_text(HISTORIES), data, tmp_path / "strict", schema=SCHEMA)
     run(Spec.from_text(HISTORIES).replace(max_bad_rows=0.5), data, tmp_path / "out", schema=SCHEMA)
     assert column(tmp_path / "out", "times") == [[6, 7, 8]] * 2
+
+
+@pytest.mark.parametrize("option", ["keep_first", "keep_last"])
+@pytest.mark.parametrize("rows", [[], [[]], [[], []], [[1, 2, 3], [], [4], [5, 6], [7, 8, 9, 10], []]])
+@pytest.mark.parametrize(("dtype", "make"), [(tf.int64, int), (tf.float32, float), (tf.string, b"%d".__mod__)])
+def test_a_run_of_each_row_is_kept_in_any_type(option, rows, dtype, make):
+    rows = [list(map(make, row)) for row in rows]
+    function = Spec.from_text("features: {x: {steps: [strip: {%s: 2}]}}" % option).as_function(batched=True)  # noqa: UP031
+    kept = function({"x": tf.ragged.constant(rows, dtype, ragged_rank=1)})["x"]
+    assert kept.to_list() == [row[:2] if option == "keep_first" else row[-2:] for row in rows]
+
+
+def test_a_list_that_the_graph_shares_with_arrow_is_stored_unchanged(tmp_path):
+    rows = [{"x": [float(row + place) for place in range(row % 5)]} for row in range(500)]
+    spec = Spec.from_text("features: {low: {from: x, steps: [clip: {max: 2}]}}\nkeep: [x]")
+    run(spec, write_examples(tmp_path / "in", train=rows), tmp_path / "out", schema=schema_of(x=FLOATS))
+    assert column(tmp_path / "out", "x") == [row["x"] for row in rows]
+    assert column(tmp_path / "out", "low") == [[min(value, 2) for value in row["x"]] for row in rows]
+
+
+@pytest.mark.parametrize("cores", [1, 4])
+def test_files_that_are_read_side_by_side_are_each_learnt_from_once(tmp_path, monkeypatch, cores):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(cores))
+    monkeypatch.setattr(screening, "MOST_CHUNK_ROWS", 16)
+    rng = random.Random(0)
+    files = [[rng.randrange(40) for _ in range(size)] for size in (200, 0, 3, 70, 17)]
+    (folder := tmp_path / "in").mkdir()
+    for number, values in enumerate(files):
+        (folder / f"part-{number}.gz").write_bytes(tfrecord.compressed([serialize({"x": x}) for x in values]))
+    spec = Spec.from_text("features: {x: {steps: [vocabulary]}}")
+    run(spec, folder, output := tmp_path / "out", schema=schema_of(x=INTS))
+    values = [x for file in files for x in file]
+    assert load(output).vocabulary("x") == [*by_frequency(values), None]
+    assert column(output, "x") == [[by_frequency(values).index(x)] for x in values]
+
+    (folder / "part-3.gz").write_bytes((folder / "part-3.gz").read_bytes()[:-30])
+    with pytest.raises(RemapError, match=r"part-3\.gz is truncated"):
+        run(spec, folder, tmp_path / "damaged", schema=schema_of(x=INTS))
 
 
 def test_a_negative_row_length_is_a_bad_row(tmp_path):

@@ -33,7 +33,8 @@ class Analysis:
         names = analyzer_cache.span_names(self.job, self.sources, states)
         spans = {path: name for name, source in zip(names, self.sources, strict=True) for path in source.files}
         found: dict[str, list[Share]] = {}
-        for share in self.shares:
+        # A lone worker takes each source whole, so that it has files to read side by side.
+        for share in map(Share, self.sources) if self.job.workers.count == 1 else self.shares:
             if share.source.files:
                 found.setdefault(spans[share.source.files[0]], []).append(share)
         return found
@@ -110,7 +111,9 @@ class _Observe(beam.DoFn):
                 self._screen = Screen(job.spec, job.schema, job.files_root, program, program.inputs)
             accumulators = learning.Accumulators(self._ready, workers)
             observe = functools.partial(self._observe, self._screen, share.source)
-            for observed in workers.map(observe, workers.watched("Learning", self._screen.chunks(share))):
+            # Learning does so little with a row that one reader could not keep two cores busy.
+            chunks = workers.interleaved([self._screen.chunks(half) for half in share.halves()])
+            for observed in workers.map(observe, workers.watched("Learning", chunks)):
                 for key, accumulator in observed:
                     accumulators.add(self._span_of[share.source.files[0]], key, accumulator)
                 if accumulators.is_full:

@@ -163,6 +163,16 @@ class Workers:
             progress.advance(self.staging, doing, sum(len(block.numbers) for block in chunk))
             yield chunk
 
+    def interleaved(self, streams: Sequence[Iterator[list[Block]]]) -> Iterator[list[Block]]:
+        """A chunk of each in turn. They are read side by side, but the order never depends on which is faster."""
+        with ThreadPoolExecutor(min(len(streams), self.threads)) as pool:
+            pending = collections.deque((stream, pool.submit(next, stream, None)) for stream in streams)
+            while pending:
+                stream, reading = pending.popleft()
+                if (chunk := reading.result()) is not None:
+                    pending.append((stream, pool.submit(next, stream, None)))
+                    yield chunk
+
     def map(self, function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
         """In order, a few items ahead. Decoding, the graph, encoding and gzip all release the GIL."""
         _let_malloc_reuse_buffers()

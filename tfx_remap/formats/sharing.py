@@ -21,6 +21,7 @@ CHUNK_ROWS = 8192
 MOST_CHUNK_ROWS = 1 << 17
 _CHUNK_BYTES = 12 << 20
 _SHARE_BYTES = 64 << 20
+_LONE_SHARE_BYTES = 256 << 20  # a lone worker has none to keep level with, and its threads idle as each share ends
 _LEAST_SHARE_BYTES = 2 << 20
 # Each seek fills the file system's buffer, so smaller pieces would read much of their file twice.
 _LEAST_LOCAL_PIECE_BYTES = 16 << 20
@@ -54,8 +55,16 @@ class Share:
         if self.packed_blocks:
             return iter(pickle.loads(isal_zlib.decompress(self.packed_blocks)))
         reader, reading = FORMATS[self.source.format], self.source.reading
-        pieces = map(Piece, self.source.files) if self.pieces is None else self.pieces
-        return (block for piece in pieces for block in reader.read_piece(piece, reading, request))
+        return (block for piece in self._all_pieces for block in reader.read_piece(piece, reading, request))
+
+    @property
+    def _all_pieces(self) -> tuple[Piece, ...]:
+        return tuple(map(Piece, self.source.files)) if self.pieces is None else self.pieces
+
+    def halves(self) -> list["Share"]:
+        """Two that can be read side by side, or itself if it has only one piece."""
+        pieces = self._all_pieces
+        return [replace(self, pieces=pieces[first::2]) for first in (0, 1)] if len(pieces) > 1 else [self]
 
     def chunks(
         self, most_rows: int = CHUNK_ROWS, request: Request | None = None, most_bytes: int = _CHUNK_BYTES
@@ -89,7 +98,8 @@ def _shares_of(source: Source, workers: int, is_costly: bool) -> Iterator[Share]
         yield Share(source, hands_on=workers if sizes and workers > 1 else 0)
         return
     total = sum(filter(None, sizes))
-    fair = _SHARE_BYTES if workers == 1 else max(total // workers, 1 if is_costly else _LEAST_SHARE_BYTES)
+    fair = max(total // workers, 1 if is_costly else _LEAST_SHARE_BYTES)
+    full = _LONE_SHARE_BYTES if workers == 1 else min(fair, _SHARE_BYTES)
     group: list[Piece] = []
     group_size = 0
     for path, size in zip(source.files, sizes, strict=True):
@@ -100,7 +110,7 @@ def _shares_of(source: Source, workers: int, is_costly: bool) -> Iterator[Share]
             continue
         group.append(Piece(path))
         group_size += size or 0
-        if group_size >= min(fair, _SHARE_BYTES):
+        if group_size >= full:
             yield _share(source, group)
             group, group_size = [], 0
     if group:

@@ -14,20 +14,31 @@ def count(values: pa.Array) -> pa.Table:
     if pa.types.is_dictionary(values.type):
         counts = np.bincount(values.indices.to_numpy(), minlength=len(values.dictionary))
         return _table(values.dictionary, counts).filter(pa.array(counts > 0))
-    if values.type == pa.int64() and len(values):
-        numbers = values.to_numpy()
-        least = int(numbers.min())
-        if int(numbers.max()) - least < len(numbers):  # a counter for each is faster than hashing
-            counts = np.bincount(numbers - least)
-            return _table(pa.array(least + (seen := np.flatnonzero(counts))), counts[seen])
+    if (table := _counted_in_range(values)) is not None:
+        return table
     return _table(*pc.value_counts(values).flatten())
 
 
 def summed(tables: Sequence[pa.Table]) -> pa.Table:
     whole = pa.concat_tables(tables)
+    if (table := _counted_in_range(whole["token"], whole["count"])) is not None:
+        return table
     encoded = whole["token"].dictionary_encode().chunks
     places = np.concatenate([chunk.indices.to_numpy() for chunk in encoded])
     return _table(encoded[-1].dictionary, np.bincount(places, whole["count"].to_numpy()).astype(np.int64))
+
+
+def _counted_in_range(tokens: pa.Array | pa.ChunkedArray, weights: pa.ChunkedArray | None = None) -> pa.Table | None:
+    """If they are integers that lie close together, for which a counter each is faster than hashing."""
+    if tokens.type != pa.int64() or not len(tokens):
+        return None
+    numbers = tokens.to_numpy()
+    least = int(numbers.min())
+    if int(numbers.max()) - least >= len(numbers):
+        return None
+    counts = np.bincount(numbers - least, None if weights is None else weights.to_numpy())
+    seen = np.flatnonzero(counts)
+    return _table(pa.array(least + seen), counts[seen].astype(np.int64))
 
 
 def sharded(table: pa.Table, shards: int) -> Iterator[tuple[int, pa.Table]]:

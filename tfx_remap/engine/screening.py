@@ -26,7 +26,7 @@ from tfx_remap.spec.model import Spec
 _CHUNK_FILES = 256
 _CHUNK_CELLS = 2 << 20
 _COLUMN_BYTES = 640 << 10
-_CHUNK_BYTES = (6 << 20, 24 << 20)
+_CHUNK_BYTES = (9 << 20, 24 << 20)
 
 
 class Screen:
